@@ -1,0 +1,160 @@
+"""Input checks that every filter runs before its kernels."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+
+def check_image(
+    image: ArrayLike, *, ndim: Sequence[int] | None = (2, 3), name: str = "image"
+) -> NDArray[Any]:
+    """Return a non-empty array of real numbers, with no copy and in its own dtype."""
+    if np.ma.is_masked(image):
+        raise ValueError(f"{name} has masked elements; pass a plain array instead.")
+    array = np.asarray(image)
+    check_layout(array.shape, array.dtype, ndim=ndim, name=name)
+    return array
+
+
+def check_layout(
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    *,
+    ndim: Sequence[int] | None = (2, 3),
+    name: str = "image",
+) -> None:
+    """Refuse a shape or a dtype that no filter takes."""
+    if dtype.kind == "c":
+        raise TypeError(f"{name} is complex; take its envelope first, with numpy.abs.")
+    if dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, got dtype {dtype}.")
+    if ndim is not None and len(shape) not in ndim:
+        allowed = " or ".join(str(n) for n in ndim)
+        raise ValueError(f"{name} must have {allowed} dimensions, got shape {shape}.")
+    if 0 in shape:
+        raise ValueError(f"{name} is empty: its shape is {shape}.")
+
+
+def check_finite(
+    image: NDArray[Any],
+    mask: NDArray[np.bool_] | None = None,
+    *,
+    name: str = "image",
+    origin: Sequence[int] | None = None,
+) -> None:
+    """Name the first NaN or infinity inside the mask.
+
+    ``origin`` is where ``image`` starts in the array that the user passed.
+    """
+    if image.dtype.kind != "f":
+        return
+    good = np.isfinite(image)
+    if mask is not None:
+        good |= ~mask
+    if good.all():
+        return
+    index = np.unravel_index(np.argmin(good), good.shape)
+    what = "NaN" if np.isnan(image[index]) else "infinity"
+    position = tuple(int(i) for i in (index if origin is None else np.add(index, origin)))
+    raise ValueError(f"{name} contains {what} at position {position}.")
+
+
+def check_mask(
+    mask: ArrayLike, *shapes: tuple[int, ...], name: str = "mask"
+) -> NDArray[np.bool_]:
+    """Return a boolean mask, true where non-zero, that has one of the given shapes."""
+    array = check_image(mask, ndim=None, name=name)
+    if array.shape not in shapes:
+        allowed = " or ".join(str(shape) for shape in dict.fromkeys(shapes))
+        raise ValueError(f"{name} must have shape {allowed}, got {array.shape}.")
+    check_finite(array, name=name)
+    return array.astype(bool, copy=False)
+
+
+def check_integer(
+    value: object,
+    name: str,
+    *,
+    minimum: int = 0,
+    maximum: int | None = None,
+    odd: bool = False,
+) -> int:
+    """Return an integer within inclusive bounds."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, got {value!r}.")
+    number = int(value)
+    if number < minimum:
+        raise ValueError(f"{name} must be at least {minimum}, got {number}.")
+    if maximum is not None and number > maximum:
+        raise ValueError(f"{name} must be at most {maximum}, got {number}.")
+    if odd and number % 2 == 0:
+        raise ValueError(f"{name} must be odd, got {number}.")
+    return number
+
+
+def check_number(
+    value: object,
+    name: str,
+    *,
+    minimum: float = 0.0,
+    maximum: float = math.inf,
+    strict: bool = False,
+) -> float:
+    """Return a finite float within bounds; ``strict`` rules out the minimum itself."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, got {number}.")
+    if number < minimum or (strict and number == minimum):
+        relation = "greater than" if strict else "at least"
+        raise ValueError(f"{name} must be {relation} {minimum:g}, got {number:g}.")
+    if number > maximum:
+        raise ValueError(f"{name} must be at most {maximum:g}, got {number:g}.")
+    return number
+
+
+def check_per_axis(
+    value: ArrayLike, name: str, ndim: int, *, strict: bool = True
+) -> tuple[float, ...]:
+    """Return one positive number for each axis, from a single one or a sequence."""
+    entries = np.asarray(value, dtype=object)
+    if entries.shape not in ((), (ndim,)):
+        raise ValueError(
+            f"{name} must be a number or one for each of the {ndim} spatial axes, "
+            f"got {value!r}."
+        )
+    return tuple(
+        check_number(entry, name, strict=strict)
+        for entry in np.broadcast_to(entries, ndim)
+    )
+
+
+def check_choice(value: object, name: str, choices: Sequence[str]) -> str:
+    """Return one of the named options."""
+    if not isinstance(value, str) or value not in choices:
+        allowed = ", ".join(repr(choice) for choice in choices)
+        raise ValueError(f"{name} must be one of {allowed}, got {value!r}.")
+    return value
+
+
+def check_random_state(
+    random_state: int | np.random.Generator | np.random.RandomState | None,
+) -> np.random.Generator:
+    """Return a generator from a seed, a generator of either kind, or None."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31, size=4))
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_integer(random_state, "random_state"))
+
+
+def result_dtype(dtype: np.dtype[Any]) -> type[np.floating[Any]]:
+    """Return float64 for float64 (or wider) input, and float32 for any other."""
+    return np.float64 if dtype.kind == "f" and dtype.itemsize >= 8 else np.float32
