@@ -1,0 +1,11 @@
+from . import io as io
+from . import metrics as metrics
+from . import plot as plot
+from ._runtime import kernel_info as kernel_info
+from .grading.explanation import Explanation as Explanation
+from .grading.regressor import SRCLRegressor as SRCLRegressor
+from .grading.regressor_cv import SRCLRegressorCV as SRCLRegressorCV
+from .io import load as load
+from .io import save as save
+
+__version__: str

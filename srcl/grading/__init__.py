@@ -1,0 +1,1 @@
+"""The grading estimators; import them from ``srcl``."""

@@ -1,0 +1,99 @@
+"""The natural units of a reference set, and the "auto" penalties in those units."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics.pairwise import euclidean_distances
+
+from srcl.grading._distances import Distance, Floats, SquaredDistances
+
+# Each "auto" penalty as a multiple of its natural unit.
+_SUM = 10.0
+_DISTANCE = {"llc": 1.0, "sc": 0.0, "sdc": 1.0, "ssgl": 1.0}
+_RANGE = 0.1
+_L1 = 0.02
+_GROUP = 0.002
+
+_MOST_SURVEYED = 400
+_MOST_PAIRED = 200
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Typical sizes, measured on references spread evenly over the grades."""
+
+    spread: float
+    """Half the median squared Euclidean distance between two references."""
+    squared_distance: float
+    """The median of d^2 between two references."""
+    grade_variance: float
+    bandwidth: float
+    familiar_distance: float
+    """How far an image can be from its nearest reference and still be like them."""
+
+    def auto_penalties(self, method: str) -> dict[str, float]:
+        return {
+            "sum_penalty": _SUM * self.spread,
+            "distance_penalty": _DISTANCE[method] * self.spread / self.squared_distance,
+            "range_penalty": _RANGE * self.spread / self.grade_variance,
+            "l1_penalty": _L1 * self.spread,
+            "group_penalty": _GROUP * self.spread,
+        }
+
+
+def measure_scales(
+    X: Floats, grades: Floats, groups: NDArray[np.intp], distance: Distance, bandwidth: float | None
+) -> Scales:
+    centered = X - X[0]
+    centered -= centered.mean(axis=0)
+    paired = _across_grades(grades, _MOST_PAIRED)
+    pairs = _squared_euclidean(centered[paired], centered[paired])
+    spread = _median_positive(pairs) / 2 or float(X[0] @ X[0]) or 1.0
+    bandwidth = bandwidth or spread**0.5
+    distances = SquaredDistances(distance, X[paired], bandwidth)(X[paired], pairs)
+    return Scales(
+        spread=spread,
+        squared_distance=_median_positive(distances[pairs > 0]) or _lone_unit(distance, spread),
+        grade_variance=float(np.var(grades - grades[0])) or 1.0,
+        bandwidth=bandwidth,
+        familiar_distance=_familiar_distance(centered, grades, groups) or 1e-4 * spread**0.5,
+    )
+
+
+def _lone_unit(distance: Distance, spread: float) -> float:
+    """The unit of d^2 where the references do not differ, so none can be measured."""
+    return spread if distance in ("euclidean", "surface", "chi2") else 1.0
+
+
+def _familiar_distance(centered: Floats, grades: Floats, groups: NDArray[np.intp]) -> float:
+    """An upper fence on each reference's distance to its nearest stranger."""
+    rows = _across_grades(grades, _MOST_SURVEYED)
+    squared = _squared_euclidean(centered[rows], centered)
+    squared[(squared == 0) | (groups[rows, None] == groups)] = np.inf
+    nearest = np.sqrt(squared.min(axis=1))
+    nearest = nearest[np.isfinite(nearest)]
+    if not nearest.size:
+        return 0.0
+    lower, upper, top = np.quantile(nearest, [0.25, 0.75, 0.99])
+    # Tukey's fence is too tight for the long tail that few features give.
+    return float(max(upper + 3 * (upper - lower), 1.1 * top))
+
+
+def _across_grades(grades: Floats, most: int) -> NDArray[np.intp]:
+    ranks = np.linspace(0, len(grades) - 1, min(most, len(grades))).round().astype(np.intp)
+    return np.argsort(grades, kind="stable")[ranks]
+
+
+def _squared_euclidean(rows: Floats, columns: Floats) -> Floats:
+    """Squared distances, exactly zero between copies."""
+    squared = euclidean_distances(rows, columns, squared=True)
+    squared[squared <= 1e-12 * np.einsum("ij,ij->i", rows, rows)[:, None]] = 0
+    return squared
+
+
+def _median_positive(values: Floats) -> float:
+    positive = values[values > 0]
+    return float(np.median(positive)) if positive.size else 0.0

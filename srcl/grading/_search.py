@@ -1,0 +1,156 @@
+"""The search for settings: out-of-fold grades of many candidates, and the choice among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import gen_batches
+
+from srcl.grading._alternation import alternate, solve_unconstrained
+from srcl.grading._coding import Coder, Objective
+from srcl.grading._distances import Floats
+from srcl.grading._folds import Fold, Rows
+from srcl.grading._references import Queries, ReferenceSet
+
+# Multiples of the "auto" penalties, with the one to prefer in a tie first.
+_DISTANCE_FACTORS = {
+    "llc": (1, 0.3, 3, 0.1, 10, 0.03, 30),
+    "sdc": (1, 0.3, 3, 0.1, 10, 0.03),
+    "ssgl": (1, 0.2, 5),
+}
+_RANGE_FACTORS = (1, 0.25, 4)
+_LARS_STEPS = (100, 50, 25)
+_READOUTS = ("linear", "squared")
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    objective: Objective
+    range_penalty: float
+    range_iterations: int
+    readout: str
+    grades: Floats
+    """One for each held-out reference, fold after fold."""
+    error: float
+
+    def parameters(self) -> dict[str, Any]:
+        return {
+            "method": self.objective.method,
+            "distance_penalty": self.objective.distance_penalty,
+            "l1_penalty": self.objective.l1_penalty,
+            "group_penalty": self.objective.group_penalty,
+            "lars_steps": self.objective.lars_steps,
+            "range_penalty": self.range_penalty,
+            "range_iterations": self.range_iterations,
+            "readout": self.readout,
+        }
+
+
+def variants(default: Objective) -> list[Objective]:
+    """The objectives to try for one method, around its default."""
+    if default.method == "sc":
+        return [replace(default, lars_steps=steps) for steps in _LARS_STEPS]
+    return [
+        replace(default, distance_penalty=factor * default.distance_penalty)
+        for factor in _DISTANCE_FACTORS[default.method]
+    ]
+
+
+class Search:
+    """Grades held-out references. One run gives every iteration count and both readouts."""
+
+    def __init__(
+        self,
+        references: ReferenceSet,
+        grades: Floats,
+        folds: list[Fold],
+        *,
+        tol: float,
+        n_jobs: int | None,
+    ) -> None:
+        self._gram, self._grades, self._tol, self._n_jobs = references.gram, grades, tol, n_jobs
+        self._folds = [
+            (fold.train, list(self._batches(references, fold.train, fold.test))) for fold in folds
+        ]
+        self.held_out = np.concatenate([fold.test for fold in folds])
+        self.truth = grades[self.held_out]
+
+    def run(
+        self, objectives: Sequence[Objective], range_penalty: float, max_iterations: int
+    ) -> list[Candidate]:
+        """Try every objective alone, then the constraint on the most promising ones."""
+        plain = self._evaluate(objectives, [0.0], range(1))
+        if not max_iterations:
+            return plain
+        methods = dict.fromkeys(objective.method for objective in objectives)
+        shortlists = [[c for c in plain if c.objective.method == method] for method in methods]
+        shortlists.append([c for c in plain if c.readout == "squared"])
+        finalists = dict.fromkeys(self._least_error(each).objective for each in shortlists)
+        penalties = [factor * range_penalty for factor in _RANGE_FACTORS]
+        return plain + self._evaluate(list(finalists), penalties, range(1, max_iterations + 1))
+
+    def choose(self, candidates: list[Candidate], groups: Rows) -> Candidate:
+        """The best plain candidate, unless the constraint beats it by a standard error.
+
+        The constrained candidates are many, so their best owes more to luck.
+        """
+        plain = self._least_error([c for c in candidates if not c.range_iterations])
+        best = self._least_error(candidates)
+        gains = np.abs(plain.grades - self.truth) - np.abs(best.grades - self.truth)
+        return best if gains.mean() > _standard_error(gains, groups[self.held_out]) else plain
+
+    def _least_error(self, candidates: list[Candidate]) -> Candidate:
+        # Errors that differ by rounding alone are a tie, which the earlier candidate wins.
+        bar = min(candidate.error for candidate in candidates) + 1e-9 * np.ptp(self._grades)
+        return next(candidate for candidate in candidates if candidate.error <= bar)
+
+    @staticmethod
+    def _batches(references: ReferenceSet, train: Rows, test: Rows) -> Iterator[Queries]:
+        for rows in gen_batches(len(test), references.gram.batch_size):
+            yield references.query_own(test[rows]).against(train)
+
+    def _evaluate(
+        self, objectives: Sequence[Objective], penalties: Sequence[float], counts: range
+    ) -> list[Candidate]:
+        parts: dict[tuple[Objective, float, str], list[Floats]] = {}
+        for key, history in self._histories(objectives, penalties, counts[-1]):
+            parts.setdefault(key, []).append(history)
+        candidates = []
+        for (objective, penalty, readout), histories in parts.items():
+            for count, grades in zip(counts, np.vstack(histories).T[counts.start :], strict=True):
+                error = float(np.abs(grades - self.truth).mean())
+                candidates.append(Candidate(objective, penalty, count, readout, grades, error))
+        return candidates
+
+    def _histories(
+        self, objectives: Sequence[Objective], penalties: Sequence[float], iterations: int
+    ) -> Iterator[tuple[tuple[Objective, float, str], Floats]]:
+        for train, batches in self._folds:
+            gram = self._gram.subset(train)
+            for objective in objectives:
+                coder = Coder(gram, self._grades[train], objective, self._n_jobs)
+                for queries in batches:
+                    initial = solve_unconstrained(coder, queries)
+                    for penalty in penalties:
+                        trace = alternate(
+                            coder,
+                            queries,
+                            initial,
+                            range_penalty=penalty,
+                            iterations=iterations,
+                            tol=self._tol,
+                        )
+                        for readout in _READOUTS:
+                            yield (objective, penalty, readout), trace.history(readout)
+
+
+def _standard_error(values: Floats, groups: Rows) -> float:
+    """Of the mean, where values of one group may be correlated."""
+    n_groups = len(np.unique(groups))
+    if n_groups < 2:
+        return np.inf
+    sums = np.bincount(groups, values - values.mean())
+    return float(np.sqrt(sums @ sums * n_groups / (n_groups - 1)) / len(values))

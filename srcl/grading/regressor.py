@@ -1,0 +1,369 @@
+"""Sparse range-constrained learning as a scikit-learn regressor."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from srcl._checks import as_grades, check_choice, check_magnitude, check_number
+from srcl._runtime import effective_n_jobs
+from srcl.grading._alternation import READOUTS, Trace, alternate, read_grades, solve_unconstrained
+from srcl.grading._coding import METHODS, Coder, Objective
+from srcl.grading._distances import (
+    Distance,
+    Floats,
+    SquaredDistances,
+    check_distance,
+    check_features,
+)
+from srcl.grading._paper import published_settings
+from srcl.grading._references import ReferenceSet
+from srcl.grading._scales import Scales, measure_scales
+from srcl.grading.explanation import Explanation
+
+__all__ = ["SRCLRegressor"]
+
+_PENALTIES = ("range_penalty", "distance_penalty", "l1_penalty", "group_penalty", "sum_penalty")
+# Bounds the copy of the images' features that each batch makes.
+_MOST_BATCH_VALUES = 2**23
+
+
+class SRCLRegressor(RegressorMixin, BaseEstimator):
+    """Grade an image from the graded references that reconstruct it.
+
+    For features x, references R with grades g, and distances d from x to each
+    reference, the weights w and the grade ĝ minimise, in turn::
+
+        |x - w @ R|^2 + l1_penalty |w|_1 + distance_penalty |d * w|^2
+          + group_penalty sum_k sqrt(size of band k) |w in band k|
+          + range_penalty |w * (ĝ - g)|^2 + sum_penalty (1 - sum(w))^2
+
+    A penalty given as a number means exactly this. "auto" scales it to the
+    references, so that the units of the features and grades do not matter.
+
+    Parameters
+    ----------
+    method : {"llc", "sc", "sdc", "ssgl"}, default="sdc"
+        The terms in use besides range and sum: "llc" distance; "sc" l1; "sdc"
+        l1 and distance; "ssgl" l1, distance and group. Others are ignored.
+    range_penalty : float or "auto", default="auto"
+        The paper's gamma. 0 gives the plain method.
+    distance_penalty : float or "auto", default="auto"
+        Lambda 2, or lambda 1 for "llc". Raise it for noisy features.
+    l1_penalty : float or "auto", default="auto"
+        Lambda 1, for "ssgl"; also for "sc" and "sdc" when `lars_steps` is None.
+    group_penalty : float or "auto", default="auto"
+        Lambda 3, for "ssgl".
+    sum_penalty : float or "auto", default="auto"
+        Holds the weights' sum near one. "auto" also takes the references' mean
+        off x and R. 0 gives the paper's objective.
+    distance : {"euclidean", "chi2", "gaussian", "surface"} or callable, default="euclidean"
+        "chi2" is for histograms, and "surface" for flattened square pictures.
+        A callable takes ``(X, references)`` and returns all their distances,
+        as ``scipy.spatial.distance.cdist`` does.
+    bandwidth : float or "auto", default="auto"
+        Sigma of the "gaussian" distance ``exp(|x - r|^2 / (2 sigma^2))``.
+    range_iterations : int, default=3
+        The most alternations. Reaching it is normal and does not warn.
+    tol : float, default=1e-4
+        An image has settled when its grade moves by no more than this share
+        of the references' range.
+    readout : {"auto", "linear", "squared"}, default="auto"
+        Report the mean of g weighted by w (eq. 9) or by w^2 (eq. 20). "auto" is
+        "squared" after a range iteration and "linear" otherwise, as in the paper.
+    lars_steps : int or None, default=100
+        "sc" and "sdc" stop the lasso path after this many steps, drops included.
+        None follows it down to `l1_penalty`.
+    n_grade_bands : int, default=10
+        "ssgl" groups the references into this many equal bands of the grade.
+    positive : bool, default=False
+        Allow no negative weight.
+    n_jobs : int, optional
+        Threads; -1 uses all cores. The grades do not depend on it.
+
+    Attributes
+    ----------
+    references_ : ndarray of shape (n_references, n_features)
+    reference_grades_ : ndarray of shape (n_references,)
+    center_ : ndarray of shape (n_features,)
+        What is taken off all features; zeros unless `sum_penalty` is "auto".
+    range_penalty_, distance_penalty_, l1_penalty_, group_penalty_, sum_penalty_ : float
+        The penalties in use; 0 for a term that the method lacks.
+    bandwidth_ : float
+    familiar_distance_ : float
+        An image further than this from every reference is flagged by `explain`.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of str
+        Only when X has column names.
+
+    See Also
+    --------
+    SRCLRegressorCV : Chooses these settings by cross-validation.
+
+    References
+    ----------
+    J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
+    Image Grading", 2018.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> grades = np.linspace(1, 5, 41)
+    >>> X = np.column_stack([np.cos(grades), np.sin(grades)])
+    >>> SRCLRegressor().fit(X, grades).predict([[np.cos(2.53), np.sin(2.53)]]).round(1)
+    array([2.5])
+    """
+
+    def __init__(
+        self,
+        method: str = "sdc",
+        *,
+        range_penalty: float | str = "auto",
+        distance_penalty: float | str = "auto",
+        l1_penalty: float | str = "auto",
+        group_penalty: float | str = "auto",
+        sum_penalty: float | str = "auto",
+        distance: Distance = "euclidean",
+        bandwidth: float | str = "auto",
+        range_iterations: int = 3,
+        tol: float = 1e-4,
+        readout: str = "auto",
+        lars_steps: int | None = 100,
+        n_grade_bands: int = 10,
+        positive: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.method = method
+        self.range_penalty = range_penalty
+        self.distance_penalty = distance_penalty
+        self.l1_penalty = l1_penalty
+        self.group_penalty = group_penalty
+        self.sum_penalty = sum_penalty
+        self.distance = distance
+        self.bandwidth = bandwidth
+        self.range_iterations = range_iterations
+        self.tol = tol
+        self.readout = readout
+        self.lars_steps = lars_steps
+        self.n_grade_bands = n_grade_bands
+        self.positive = positive
+        self.n_jobs = n_jobs
+
+    @classmethod
+    def from_paper(cls, task: str, method: str = "sdc", **overrides: Any) -> Self:
+        """An estimator with the paper's published settings.
+
+        They belong to a scaling of the features that the paper does not state,
+        so "auto" or `SRCLRegressorCV` will usually grade better.
+
+        Parameters
+        ----------
+        task : {"disc", "lens"}
+            Cup-to-disc ratio (Table I) or cataract (Table II).
+        method : {"llc", "sc", "sdc", "ssgl"}, default="sdc"
+            All but "llc" come with the range constraint.
+        **overrides
+            Parameters to change, such as ``range_penalty=0`` for the plain method.
+
+        Returns
+        -------
+        SRCLRegressor
+
+        Examples
+        --------
+        >>> SRCLRegressor.from_paper("lens", "sdc").distance
+        'chi2'
+        """
+        return cls(**(published_settings(task, method) | overrides))
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Keep the references and scale the "auto" penalties to them.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_references, n_features)
+        y : array-like of shape (n_references,)
+            Their grades.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        features, grades = _validate_references(self, X, y, self._distance_in_use())
+        self._adopt(features, grades, self._measure(features, grades, np.arange(len(grades))))
+        self._restore()
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Grade images.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Grades within the references' range.
+        """
+        features = self._validate_images(X)
+        grades = np.empty(len(features))
+        for rows, _, trace, _ in self._run(features):
+            grades[rows] = trace.history(self.readout)[:, -1]
+        return grades
+
+    def explain(self, X: ArrayLike) -> Explanation:
+        """Grade images, and return the weights, iterations and flags behind the grades.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        Explanation
+            It holds two values per image and reference, so explain a large
+            archive in parts.
+        """
+        features = self._validate_images(X)
+        n, grades = len(features), self.reference_grades_
+        weights, initial_weights = np.empty((2, n, len(grades)))
+        history, raw_grades = np.empty((n, self._n_iterations() + 1)), np.empty(n)
+        degenerate, unfamiliar = np.empty((2, n), dtype=bool)
+        for rows, initial, trace, nearest in self._run(features):
+            weights[rows], initial_weights[rows] = trace.weights, initial
+            history[rows] = trace.history(self.readout)
+            raw_grades[rows] = read_grades(initial, grades).linear
+            degenerate[rows] = trace.degenerate(self.readout)
+            unfamiliar[rows] = nearest > self.familiar_distance_
+        return Explanation(
+            grades=history[:, -1].copy(),
+            weights=weights,
+            initial_weights=initial_weights,
+            reference_grades=grades.copy(),
+            history=history,
+            raw_grades=raw_grades,
+            degenerate=degenerate,
+            unfamiliar=unfamiliar,
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_reference_set")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self._distance_in_use() == "chi2"
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_choice("readout", self.readout, READOUTS)
+        check_distance(self.distance)
+        for name in _PENALTIES:
+            check_number(name, getattr(self, name), Real, minimum=0, also=("auto",))
+        check_number("bandwidth", self.bandwidth, Real, minimum=1e-100, also=("auto",))
+        check_number("range_iterations", self.range_iterations, Integral, minimum=0)
+        check_number("tol", self.tol, Real, minimum=0)
+        check_number("lars_steps", self.lars_steps, Integral, minimum=1, also=(None,))
+        check_number("n_grade_bands", self.n_grade_bands, Integral, minimum=1)
+        if not isinstance(self.positive, bool | np.bool_):
+            raise ValueError(f"positive must be True or False, got {self.positive!r}.")
+        effective_n_jobs(self.n_jobs)
+
+    def _distance_in_use(self) -> Distance:
+        return "euclidean" if self.method == "sc" else self.distance
+
+    def _n_iterations(self) -> int:
+        return self.range_iterations if self.range_penalty_ else 0
+
+    def _measure(self, features: Floats, grades: Floats, groups: NDArray[np.intp]) -> Scales:
+        bandwidth = None if self.bandwidth == "auto" else float(self.bandwidth)
+        return measure_scales(features, grades, groups, self._distance_in_use(), bandwidth)
+
+    def _adopt(self, features: Floats, grades: Floats, scales: Scales) -> None:
+        """Set the public fitted state, which is what a model file holds."""
+        auto = scales.auto_penalties(self.method)
+
+        def resolve(name: str, in_use: bool = True) -> float:
+            value = getattr(self, name) if in_use else 0
+            return auto[name] if value == "auto" else float(value)
+
+        stops_at_l1 = self.method == "ssgl" or (self.method != "llc" and self.lars_steps is None)
+        self.range_penalty_ = resolve("range_penalty")
+        self.sum_penalty_ = resolve("sum_penalty")
+        self.distance_penalty_ = resolve("distance_penalty", self.method != "sc")
+        self.l1_penalty_ = resolve("l1_penalty", stops_at_l1)
+        self.group_penalty_ = resolve("group_penalty", self.method == "ssgl")
+        self.references_, self.reference_grades_ = features, grades
+        self.n_features_in_ = features.shape[1]
+        centers = self.sum_penalty == "auto"
+        self.center_ = features.mean(axis=0) if centers else np.zeros(features.shape[1])
+        self.bandwidth_ = scales.bandwidth
+        self.familiar_distance_ = scales.familiar_distance
+
+    def _restore(self) -> None:
+        """Rebuild what is derived from the public fitted state."""
+        distances = SquaredDistances(self._distance_in_use(), self.references_, self.bandwidth_)
+        self._reference_set = ReferenceSet(
+            self.references_, self.center_, self.sum_penalty_, distances
+        )
+
+    def _objective(self) -> Objective:
+        return Objective(
+            method=self.method,
+            distance_penalty=self.distance_penalty_,
+            l1_penalty=self.l1_penalty_,
+            group_penalty=self.group_penalty_,
+            lars_steps=self.lars_steps,
+            n_grade_bands=self.n_grade_bands,
+            positive=bool(self.positive),
+        )
+
+    def _validate_images(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self)
+        self._check_parameters()
+        features = validate_data(self, X, dtype=np.float64, order="C", reset=False)
+        check_magnitude("X", features)
+        check_features(self._distance_in_use(), features)
+        return features
+
+    def _run(self, features: Floats) -> Iterator[tuple[slice, Floats, Trace, Floats]]:
+        """Yield each batch's rows, initial weights, trace and nearest-reference distances."""
+        gram = self._reference_set.gram
+        coder = Coder(gram, self.reference_grades_, self._objective(), self.n_jobs)
+        size = max(1, min(gram.batch_size, _MOST_BATCH_VALUES // features.shape[1]))
+        for rows in gen_batches(len(features), size):
+            queries, nearest = self._reference_set.query(features[rows])
+            initial = solve_unconstrained(coder, queries)
+            trace = alternate(
+                coder,
+                queries,
+                initial,
+                range_penalty=self.range_penalty_,
+                iterations=self._n_iterations(),
+                tol=self.tol,
+            )
+            yield rows, initial, trace, nearest
+        coder.warn_if_unconverged()
+
+
+def _validate_references(
+    estimator: BaseEstimator, X: ArrayLike, y: ArrayLike, distance: Distance
+) -> tuple[Floats, Floats]:
+    """Checked copies, so that later changes to the caller's arrays leave the model alone."""
+    features, grades = validate_data(
+        estimator, X, y, dtype=np.float64, order="C", copy=True, y_numeric=True
+    )
+    grades = as_grades("y", grades).copy()
+    check_magnitude("X", features, allow_tiny=False)
+    check_magnitude("y", grades, allow_tiny=False)
+    check_features(distance, features)
+    return features, grades

@@ -1,0 +1,208 @@
+"""Plots of what stands behind a grade, and of agreement with manual grades."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike, NDArray
+
+from srcl._checks import as_grades, check_choice
+from srcl.grading.explanation import Explanation, _heaviest
+from srcl.metrics import _as_pair, _mean_absolute_error, _pearson_r
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["plot_agreement", "plot_bland_altman", "plot_iterations", "plot_weights"]
+
+_ITERATION_METRICS = {
+    "mae": (_mean_absolute_error, "Mean absolute error"),
+    "pearson_r": (_pearson_r, "Pearson r"),
+}
+
+
+def plot_weights(
+    explanation: Explanation,
+    index: int = 0,
+    *,
+    top: int | None = 20,
+    true_grade: float | None = None,
+    axes: Sequence[Axes] | None = None,
+) -> tuple[Axes, Axes]:
+    """Weight against reference grade, before and after the constraint (the paper's fig. 4).
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From an estimator's ``explain``.
+    index : int, default=0
+        The image's row in it.
+    top : int or None, default=20
+        How many of the heaviest references each panel shows; None shows all.
+    true_grade : float, optional
+        A manual grade to mark.
+    axes : two Axes, optional
+        Where to draw; by default in a new pyplot figure.
+
+    Returns
+    -------
+    before, after : Axes
+
+    Examples
+    --------
+    >>> from srcl import SRCLRegressor
+    >>> model = SRCLRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 2, 3])
+    >>> before, after = plot_weights(model.explain([[0.7, 0.2]]))
+    >>> after.get_title()
+    'After the range constraint'
+    """
+    if axes is not None and np.shape(np.asarray(axes, dtype=object)) != (2,):
+        raise ValueError("axes must be two Axes: one for before the constraint, one for after.")
+    history, grades = explanation.history[index], explanation.reference_grades
+    outcome = "After the range constraint" if len(history) > 1 else "Final (no constraint used)"
+    before, after = _new_axes(2) if axes is None else axes
+    for ax, weights, grade, title in (
+        (before, explanation.initial_weights[index], history[0], "Before the range constraint"),
+        (after, explanation.weights[index], history[-1], outcome),
+    ):
+        shown = _heaviest(weights, top)
+        ax.axhline(0, color="0.6", linewidth=0.8)
+        ax.vlines(grades[shown], 0, weights[shown], color="C0", linewidth=1)
+        ax.scatter(grades[shown], weights[shown], s=16, color="C0")
+        ax.axvline(grade, color="C1", linestyle="--", label=f"Automatic {grade:.3g}")
+        if true_grade is not None:
+            ax.axvline(true_grade, color="0.2", linestyle=":", label=f"Manual {true_grade:.3g}")
+        ax.set(title=title, xlabel="Reference grade")
+        ax.legend()
+    before.set_ylabel("Weight")
+    return before, after
+
+
+def plot_iterations(
+    explanation: Explanation,
+    y_true: ArrayLike,
+    *,
+    metric: str = "mae",
+    label: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Error or correlation against range iteration (the paper's fig. 5).
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From an estimator's ``explain``.
+    y_true : array-like of shape (n_samples,)
+        The manual grades of the explained images.
+    metric : {"mae", "pearson_r"}, default="mae"
+        What to plot.
+    label : str, optional
+        The curve's name in the legend, for several methods on one `ax`.
+    ax : Axes, optional
+        Where to draw; by default in a new pyplot figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from srcl import SRCLRegressor
+    >>> model = SRCLRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 2, 3])
+    >>> plot_iterations(model.explain([[0.7, 0.2]]), [2.0]).get_ylabel()
+    'Mean absolute error'
+    """
+    check_choice("metric", metric, tuple(_ITERATION_METRICS))
+    measure, name = _ITERATION_METRICS[metric]
+    truth = as_grades("y_true", y_true, length=len(explanation.grades))
+    ax = ax or _new_axes(1)[0]
+    ax.plot([measure(truth, grades) for grades in explanation.history.T], "o-", label=label)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="Range iteration (0: no constraint)", ylabel=name)
+    if label is not None:
+        ax.legend()
+    return ax
+
+
+def plot_agreement(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Automatic against manual grade, with the line of equality (the paper's fig. 8).
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        Manual and automatic grades.
+    ax : Axes, optional
+        Where to draw; by default in a new pyplot figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plot_agreement([1, 2, 3], [1, 3, 2]).get_title()
+    'n = 3, mean absolute error 0.667, r = 0.500'
+    """
+    truth, guess = _as_pair(y_true, y_pred)
+    ax = ax or _new_axes(1)[0]
+    _scatter(ax, truth, guess)
+    ends = [min(truth.min(), guess.min()), max(truth.max(), guess.max())]
+    ax.plot(ends, ends, color="0.3", linewidth=1)
+    title = f"n = {len(truth)}, mean absolute error {_mean_absolute_error(truth, guess):.3g}"
+    if not np.isnan(correlation := _pearson_r(truth, guess)):
+        title += f", r = {correlation:.3f}"
+    ax.set_title(title, fontsize="medium")
+    ax.set(xlabel="Manual grade", ylabel="Automatic grade", aspect="equal")
+    return ax
+
+
+def plot_bland_altman(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Difference against mean of the two grades, with the bias and 95% limits of agreement.
+
+    Parameters
+    ----------
+    y_true, y_pred : array-like of shape (n_samples,)
+        Manual and automatic grades.
+    ax : Axes, optional
+        Where to draw; by default in a new pyplot figure.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> plot_bland_altman([1, 2, 3], [1, 3, 5]).get_title()
+    'Bias 1, limits of agreement -0.96 to 2.96'
+    """
+    truth, guess = _as_pair(y_true, y_pred)
+    differences = guess - truth
+    bias = differences.mean()
+    ax = ax or _new_axes(1)[0]
+    _scatter(ax, (truth + guess) / 2, differences)
+    ax.axhline(bias, color="C1")
+    title = f"Bias {bias:.3g}"
+    if len(differences) > 1:
+        low, high = bias + 1.96 * differences.std(ddof=1) * np.array([-1, 1])
+        for limit in (low, high):
+            ax.axhline(limit, color="C1", linestyle="--")
+        title += f", limits of agreement {low:.3g} to {high:.3g}"
+    ax.set_title(title, fontsize="medium")
+    ax.set(xlabel="Mean of the two grades", ylabel="Automatic minus manual grade")
+    return ax
+
+
+def _scatter(ax: Axes, x: NDArray[np.float64], y: NDArray[np.float64]) -> None:
+    ax.scatter(x, y, s=16, alpha=0.6 if len(x) < 1000 else 0.2, linewidths=0)
+
+
+def _new_axes(count: int) -> list[Axes]:
+    # pyplot picks a window system, which callers who bring their own axes never need.
+    from matplotlib import pyplot
+
+    size = (4.8 * count, 4.2)
+    figure = pyplot.figure(figsize=size, layout="constrained")
+    return list(figure.subplots(1, count, sharex=True, sharey=True, squeeze=False)[0])
