@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +10,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from srcl._runtime.dicom import decoding, is_dicom
 
 # Below the size at which Pillow starts to warn, and three times a 24-megapixel fundus camera.
 MAX_PIXELS = 80_000_000
@@ -21,7 +22,6 @@ MASK_SUFFIXES = (*PHOTOGRAPH_SUFFIXES, ".mat", ".npy")
 _PILLOW_FORMATS = ("JPEG", "PNG", "TIFF", "BMP")
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG_SIGNATURE = b"\xff\xd8\xff"
-_OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
 
 
 class PhotographError(ValueError):
@@ -33,10 +33,24 @@ class _RefusalError(Exception):
 
 
 def read_photograph(path: str | os.PathLike[str]) -> NDArray[Any]:
-    """Return the upright picture as (rows, columns, 3) RGB.
+    """Read a JPEG, PNG, TIFF, BMP or DICOM photograph, upright and in RGB.
 
-    The dtype is uint8, uint16 for a deeper file, or float32 for a floating-point TIFF, and its
-    usual range (0..1 for floats) runs from black to white. Transparent pixels come out black.
+    Parameters
+    ----------
+    path : str or path-like
+        The content decides the format, so the extension may be wrong or absent.
+
+    Returns
+    -------
+    ndarray of shape (rows, columns, 3)
+        uint8, uint16 for a deeper file, or float32 for a floating-point TIFF. The dtype's usual
+        range (0 to 1 for floats) runs from black to white. Transparent pixels come out black.
+
+    Examples
+    --------
+    >>> from pydicom.data import get_testdata_file
+    >>> read_photograph(get_testdata_file("examples_rgb_color.dcm")).shape
+    (240, 320, 3)
     """
     with _naming(path):
         pixels = _full_range(_read_pixels(Path(path)))
@@ -46,10 +60,27 @@ def read_photograph(path: str | os.PathLike[str]) -> NDArray[Any]:
 
 
 def read_mask(path: str | os.PathLike[str]) -> NDArray[np.bool_]:
-    """Return (rows, columns) booleans that are true wherever the mask is not background.
+    """Read the outline of a region from a picture, a MATLAB file or an NPY file.
 
     The background is the value in the corners, so white on black, black on white and label maps
     all work. Labels inside the region, such as a cup within a disc, are merged and never seen.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A MATLAB file holds one variable, or one called ``mask``.
+
+    Returns
+    -------
+    ndarray of bool, of shape (rows, columns)
+
+    Examples
+    --------
+    >>> import numpy as np, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.save(f"{folder}/mask.npy", [[255, 128, 0, 128, 255]])
+    ...     read_mask(f"{folder}/mask.npy")
+    array([[False,  True,  True,  True, False]])
     """
     with _naming(path):
         labels = _read_labels(Path(path))
@@ -68,7 +99,7 @@ def is_photograph(path: Path) -> bool:
     if path.suffix.lower() in PHOTOGRAPH_SUFFIXES:
         return True
     try:
-        return path.name.upper() != "DICOMDIR" and _is_dicom(_signature(path))
+        return is_dicom(path)
     except OSError:
         return False
 
@@ -78,7 +109,7 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
     name = os.fspath(path)
     try:
         yield
-    except (FileNotFoundError, PermissionError, IsADirectoryError, MemoryError):
+    except (FileNotFoundError, PermissionError, IsADirectoryError, ImportError, MemoryError):
         raise
     except _RefusalError as error:
         raise PhotographError(f"{name}: {error}") from None
@@ -93,11 +124,7 @@ def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
 
 def _signature(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(132)
-
-
-def _is_dicom(signature: bytes) -> bool:
-    return signature[128:] == b"DICM"
+        return file.read(4)
 
 
 def _check_size(rows: int, columns: int, frames: int = 1) -> None:
@@ -112,7 +139,7 @@ def _read_pixels(path: Path, *, keep_indices: bool = False) -> NDArray[Any]:
     signature = _signature(path)
     if not signature:
         raise _RefusalError("the file is empty")
-    if _is_dicom(signature):
+    if is_dicom(path):
         return np.atleast_3d(_read_dicom(path))
     pixels = _read_deep_tiff(path) if signature.startswith(_TIFF_SIGNATURES) else None
     return np.atleast_3d(_read_with_pillow(path, keep_indices) if pixels is None else pixels)
@@ -151,13 +178,12 @@ def _read_matlab(path: Path) -> NDArray[Any]:
 def _read_with_pillow(path: Path, keep_indices: bool) -> NDArray[Any]:
     with path.open("rb") as file, Image.open(file, formats=_PILLOW_FORMATS) as image:
         _check_size(image.height, image.width)
-        is_deep_colour = image.mode in ("RGB", "RGBA") and _raw_mode(image.tile[0]).startswith(
-            ("RGB;16", "RGBA;16", "RGBX;16")
-        )
-        is_deep_colour &= image.format != "BMP"
+        if image.format == "PNG" and str(image.tile[0].args).endswith(";16B"):
+            from imagecodecs import png_decode  # Pillow would cut 16-bit colour to 8 bits.
+
+            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+            return _upright(png_decode(path.read_bytes()), orientation)
         ImageOps.exif_transpose(image, in_place=True)
-        if is_deep_colour:
-            return np.array(image).astype(np.uint16) << 8 | _read_low_bytes(path)
         if image.mode in ("L", "LA", "RGB", "RGBA", "F") or image.mode.startswith("I"):
             return np.array(image)
         if image.mode == "P" and keep_indices:
@@ -165,26 +191,8 @@ def _read_with_pillow(path: Path, keep_indices: bool) -> NDArray[Any]:
         return np.array(image.convert("RGBA" if image.has_transparency_data else "RGB"))
 
 
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args if isinstance(tile.args, str) else tile.args[0])
-
-
-def _read_low_bytes(path: Path) -> NDArray[Any]:
-    """Pillow keeps the high byte of 16-bit colour; told the other byte order, it gives the low."""
-    with path.open("rb") as file, Image.open(file, formats=_PILLOW_FORMATS) as image:
-        mode = _raw_mode(image.tile[0])
-        swapped = mode[:-1] + _OTHER_BYTE_ORDER[mode[-1]]
-        tiles: list[Any] = image.tile
-        image.tile = [
-            tile._replace(args=swapped if isinstance(tile.args, str) else (swapped, *tile.args[1:]))
-            for tile in tiles
-        ]
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.array(image)
-
-
 def _read_deep_tiff(path: Path) -> NDArray[Any] | None:
-    """Return None for what Pillow reads better: 8 bits, palettes, and LZW or JPEG compression."""
+    """Return None for what Pillow reads better: 8 bits or fewer, palettes and CMYK."""
     import tifffile
 
     with tifffile.TiffFile(path) as tiff:
@@ -195,11 +203,12 @@ def _read_deep_tiff(path: Path) -> NDArray[Any] | None:
         is_plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         if planes > 4:
             raise _RefusalError(f"has {planes} channels, where a photograph has grey or RGB")
-        if page.bitspersample not in (16, 32, 64) or not is_plain:
-            return None
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        if page.bitspersample <= 8 or not is_plain:
             return None
         pixels = page.asarray()
+        if page.bitspersample < 16:
+            pixels = np.rint(pixels * np.float32(65535 / (2**page.bitspersample - 1)))
+            pixels = pixels.astype(np.uint16)
         if page.axes.startswith("S"):
             pixels = np.moveaxis(pixels, 0, -1)
         return _upright(pixels, int(page.tags.valueof("Orientation", 1)))
@@ -217,16 +226,14 @@ def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
 
 def _read_dicom(path: Path) -> NDArray[Any]:
     import pydicom
-    from pydicom.pixels import apply_color_lut, get_decoder
+    from pydicom.pixels import apply_color_lut
 
     dataset = pydicom.dcmread(path, defer_size="64 KB")
     if "PixelData" not in dataset:
         raise _RefusalError("this DICOM file holds no picture")
     _check_size(dataset.Rows, dataset.Columns, int(dataset.get("NumberOfFrames") or 1))
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if not get_decoder(syntax).is_available:
-        raise _RefusalError(f"{syntax.name} needs a decoder: pip install python-gdcm")
-    pixels = dataset.pixel_array
+    with decoding(dataset):
+        pixels = dataset.pixel_array
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
         return np.asarray(apply_color_lut(pixels, dataset))
     bits = int(dataset.BitsStored)

@@ -25,7 +25,9 @@ def write_png(path, width, height, rows=b""):
     """Write 16-bit RGB, which Pillow cannot."""
 
     def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
 
     header = struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 0)
     chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
@@ -61,7 +63,7 @@ def test_content_decides_the_format(tmp_path):
 
 def test_sixteen_bits_are_kept(tmp_path):
     write_png(tmp_path / "a.png", 20, 12, b"".join(b"\0" + r.astype(">u2").tobytes() for r in DEEP))
-    tifffile.imwrite(tmp_path / "a.tif", DEEP, photometric="rgb", byteorder=">")
+    tifffile.imwrite(tmp_path / "a.tif", DEEP, photometric="rgb", byteorder=">", compression="lzw")
     tifffile.imwrite(
         tmp_path / "b.tif", DEEP.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
     )
@@ -71,12 +73,6 @@ def test_sixteen_bits_are_kept(tmp_path):
     Image.fromarray(DEEP[..., 0]).save(tmp_path / "grey.tif", compression="tiff_lzw")
     for name in ("grey.png", "grey.tif"):
         np.testing.assert_array_equal(read_photograph(tmp_path / name), DEEP[..., [0, 0, 0]])
-
-
-def test_sixteen_bit_colour_is_kept_when_tifffile_lacks_the_codec(tmp_path, monkeypatch):
-    tifffile.imwrite(tmp_path / "a.tif", DEEP, photometric="rgb", compression="zlib")
-    monkeypatch.setattr(tifffile.TIFF, "DECOMPRESSORS", {})
-    np.testing.assert_array_equal(read_photograph(tmp_path / "a.tif"), DEEP, strict=True)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
