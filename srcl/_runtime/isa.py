@@ -1,0 +1,68 @@
+"""Chooses which build of the kernels runs."""
+
+import functools
+import importlib
+import os
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, TypedDict
+
+try:
+    from ._cpu import supported_isas
+except ModuleNotFoundError as error:
+    raise ImportError(
+        f"srcl's kernels are not compiled in {os.path.dirname(os.path.dirname(__file__))}. "
+        "If that is a source checkout, run `pip install -e .` in it, or start Python elsewhere."
+    ) from error
+
+
+class KernelInfo(TypedDict):
+    isa: str
+    available: list[str]
+
+
+def _choose(available: list[str]) -> str:
+    forced = os.environ.get("SRCL_ISA")
+    if forced and forced not in available:
+        raise ImportError(
+            f"SRCL_ISA={forced!r} cannot run on this machine; choose from {', '.join(available)}."
+        )
+    return forced or available[-1]
+
+
+_available = supported_isas()
+_selected = _choose(_available)
+
+
+def kernel_info() -> KernelInfo:
+    """Report the instruction set in use, and those that this machine can run.
+
+    The fastest is chosen at import, unless the environment variable ``SRCL_ISA`` names another.
+
+    Returns
+    -------
+    dict
+        ``"isa"`` is ``"baseline"`` (SSE2 or NEON), ``"avx2"`` or ``"avx512"``.
+        ``"available"`` lists the choices, slowest first.
+
+    Examples
+    --------
+    >>> import srcl
+    >>> srcl.kernel_info()["available"][0]
+    'baseline'
+    """
+    return {"isa": _selected, "available": list(_available)}
+
+
+@functools.cache
+def _load(package: str, isa: str) -> ModuleType:
+    return importlib.import_module(f"{package}._core_{isa}")
+
+
+def kernel_forwarder(package: str) -> Callable[[str], Any]:
+    """Make the module-level ``__getattr__`` of a package's ``_core``."""
+
+    def forward(name: str) -> Any:
+        return getattr(_load(package, _selected), name)
+
+    return forward

@@ -1,0 +1,83 @@
+"""A thread pool that lives for one call, so that it survives ``fork`` and needs no OpenMP."""
+
+import numbers
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+class _Abandoned(Exception):
+    """Ends a task whose call has already failed."""
+
+
+def checkpoint() -> None:
+    """Raise if Ctrl-C was pressed or a sibling task failed. Long kernels call this now and then."""
+    if getattr(_worker, "errors", None):
+        raise _Abandoned
+
+
+def effective_n_jobs(n_jobs: int | None) -> int:
+    """The thread count that ``n_jobs`` stands for: None is 1, -1 all cores, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a non-zero integer, not {n_jobs!r}.")
+    if n_jobs > 0:
+        return int(n_jobs)
+    from joblib import cpu_count  # slow to import; unlike os.cpu_count, it knows container quotas
+
+    return max(cpu_count() + 1 + int(n_jobs), 1)
+
+
+def run_tasks(
+    function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None
+) -> list[Result]:
+    """Return ``[function(task) for task in tasks]``, computed on ``n_jobs`` threads.
+
+    The caller's thread works too. After an error or Ctrl-C no further task starts, and the call
+    raises once the running ones end, so each task should be short or call ``checkpoint``.
+    """
+    tasks = list(tasks)
+    n_threads = min(effective_n_jobs(n_jobs), len(tasks))
+    if n_threads <= 1:
+        return [function(task) for task in tasks]
+
+    results: list[Any] = [None] * len(tasks)
+    waiting = list(enumerate(tasks))[::-1]
+    errors: list[BaseException] = []
+
+    def work() -> None:
+        outer_errors, _worker.errors = getattr(_worker, "errors", None), errors
+        try:
+            while True:
+                try:
+                    index, task = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = function(task)
+        except BaseException as error:
+            waiting.clear()
+            errors.append(error)
+        finally:
+            _worker.errors = outer_errors
+
+    threads = [threading.Thread(target=work) for _ in range(n_threads - 1)]
+    try:
+        for thread in threads:
+            thread.start()
+        work()
+        for thread in threads:
+            thread.join()
+    except BaseException as error:
+        waiting.clear()
+        errors.append(error)
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
+    if errors:
+        raise next((error for error in errors if isinstance(error, KeyboardInterrupt)), errors[0])
+    return results

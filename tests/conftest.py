@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+import srcl
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "isa" in getattr(item, "fixturenames", ()):
+            item.add_marker("kernel")
+
+
+@pytest.fixture(params=srcl.kernel_info()["available"])
+def isa(request, monkeypatch):
+    """Run the test once on each instruction set of this machine."""
+    monkeypatch.setattr("srcl._runtime.isa._selected", request.param)
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of evaluation data beside the checkout, which is optional."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the evaluation data is absent")
+    return folder
