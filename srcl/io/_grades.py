@@ -24,6 +24,7 @@ class Graded:
     high: float | None = None
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
+    key: str | None = None  # Of the input and settings, by which a later run knows the grade.
     # The rest is gathered only for a report.
     references: list[tuple[int, float, float]] | None = None  # position, grade, weight
     n_references_used: int = 0
@@ -53,6 +54,7 @@ class GradingRun:
             "warnings": graded.warnings,
             "error": graded.error,
             "model": self.model,
+            "key": graded.key,
         }
 
 
@@ -106,4 +108,5 @@ def _from_row(row: dict[str, str]) -> Graded:
         low=float(row["low"]) if row["low"] else None,
         high=float(row["high"]) if row["high"] else None,
         warnings=list(filter(None, warnings)),
+        key=row["key"],
     )

@@ -30,7 +30,7 @@ class Journal:
         digest = hashlib.sha256(json.dumps([self._settings, row.name, row.eye, files]).encode())
         if row.vector is not None:
             digest.update(row.vector.tobytes())
-        return digest.hexdigest()
+        return digest.hexdigest()[:16]
 
     def recall(self, key: str) -> Any:
         """Return what an earlier run recorded, or None."""
@@ -66,7 +66,7 @@ class Journal:
 
 @contextmanager
 def open_journal(output: Path | None, settings: object, *, resume: bool) -> Iterator[Journal]:
-    """The file is removed when the block ends, unless by Ctrl-C, a signal or a system error."""
+    """The file stays after Ctrl-C, a signal or a system error, and after any error on `resume`."""
     path = output and output.with_name(f".{output.name[:100]}.resume")
     journal = Journal(path, settings, resume=resume)
     is_over = False
@@ -74,7 +74,7 @@ def open_journal(output: Path | None, settings: object, *, resume: bool) -> Iter
         yield journal
         is_over = True
     except ValueError:
-        is_over = True
+        is_over = not resume
         raise
     finally:
         journal.close()

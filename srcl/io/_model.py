@@ -69,7 +69,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> bool(loaded.predict([[2, 1]]) == model.predict([[2, 1]]))
     True
     """
-    write_model(StoredModel(model), path)
+    if isinstance(model, str | os.PathLike):
+        raise ValueError("The model comes first and the path second: save(model, path).")
+    with atomic_write(path) as file:
+        write_model(StoredModel(model), file)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -100,18 +103,17 @@ def load(path: str | os.PathLike[str]) -> Any:
     return read_model(path).estimator
 
 
-def write_model(stored: StoredModel, path: str | os.PathLike[str]) -> None:
+def write_model(stored: StoredModel, file: IO[bytes]) -> None:
     manifest, arrays = _describe(stored)
-    with atomic_write(path) as file:
-        with zipfile.ZipFile(file, "w") as archive:
-            archive.comment = b"0" * _CHECKSUM_LENGTH
-            archive.writestr(_entry(_MANIFEST), json.dumps(manifest, allow_nan=False))
-            for position, array in enumerate(arrays):
-                with archive.open(_entry(f"{position}.npy"), "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-        checksum = _checksum(file)
-        file.seek(-_CHECKSUM_LENGTH, os.SEEK_END)
-        file.write(checksum.encode())
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.comment = b"0" * _CHECKSUM_LENGTH
+        archive.writestr(_entry(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        for position, array in enumerate(arrays):
+            with archive.open(_entry(f"{position}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    checksum = _checksum(file)
+    file.seek(-_CHECKSUM_LENGTH, os.SEEK_END)
+    file.write(checksum.encode())
 
 
 def read_model(path: str | os.PathLike[str]) -> StoredModel:
@@ -142,8 +144,6 @@ def fingerprint(estimator: Any) -> str:
 
 def _describe(stored: StoredModel) -> tuple[dict[str, Any], list[NDArray[Any]]]:
     estimator, name = stored.estimator, type(stored.estimator).__name__
-    if isinstance(estimator, str | os.PathLike):
-        raise ValueError("The model comes first and the path second: save(model, path).")
     if not is_own_estimator(estimator):
         raise ValueError(f"Cannot save this {name}: a model file holds only srcl's own estimators.")
     arrays: list[NDArray[Any]] = []

@@ -17,6 +17,8 @@ import srcl
 from srcl.io._grades import Graded, GradingRun, printable
 from srcl.io._model import StoredModel
 
+REPORT_OPENING = b'<meta name="generator" content="srcl">'
+
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
 
 

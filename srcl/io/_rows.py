@@ -86,6 +86,7 @@ class Rows:
     columns: dict[str, list[str]]
     feature_names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)  # All that it names, in skipped rows too.
 
 
 def read_rows(
@@ -117,6 +118,7 @@ def read_rows(
         _settle_features(path, table, names, chosen=bool(feature_names or options.feature_columns))
     else:
         _find_photographs(rows, path.parent, options)
+        table.files = [file for row in rows for file in (row.file, row.mask) if file]
     return table
 
 

@@ -1,0 +1,5 @@
+"""The ``srcl`` command."""
+
+from srcl.cli._commands import main
+
+__all__ = ["main"]

@@ -1,0 +1,3 @@
+from srcl.cli import main
+
+main(prog_name="srcl")

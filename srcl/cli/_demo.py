@@ -1,0 +1,76 @@
+"""``srcl demo``."""
+
+from __future__ import annotations
+
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+import srcl
+from srcl import datasets, metrics
+from srcl.cli._figures import check_picture_name, save_figure
+from srcl.cli._session import Session
+from srcl.grading.explanation import Explanation
+from srcl.plot import plot_agreement, plot_weights
+
+_N_REFERENCES, _N_TESTS, _N_SHOWN = 80, 40, 6
+
+
+def run(output: Path | None, session: Session) -> None:
+    check_picture_name(output)
+    output = output or _default_name(session)
+    session.claim([output], [])
+    session.tell(
+        f"Grading the cup-to-disc ratio of {_N_TESTS} generated optic discs from {_N_REFERENCES} "
+        "generated references.\nGenerated images are easier than photographs of real eyes."
+    )
+    known = datasets.make_discs(_N_REFERENCES, random_state=0)
+    new = datasets.make_discs(_N_TESTS, random_state=1)
+    grader = srcl.ImageGrader("disc", n_jobs=session.n_jobs)
+    grader.fit(known.images, known.grades, masks=known.masks, eyes=known.eyes)
+    explanation = grader.explain(new.images, masks=new.masks, eyes=new.eyes)
+    guess = np.full(_N_TESTS, known.grades.mean())
+    figures = {
+        "Mean absolute error": metrics.mean_absolute_error(new.grades, explanation.grades),
+        "  when guessing the mean": metrics.mean_absolute_error(new.grades, guess),
+        "Pearson r": metrics.pearson_r(new.grades, explanation.grades),
+    }
+    session.tell("".join(f"\n{name:26}{value:.3f}" for name, value in figures.items()))
+    save_figure(_draw(known, new, explanation), output, session)
+    session.tell(f"\nWrote {output}.")
+
+
+def _default_name(session: Session) -> Path:
+    names = (Path("srcl-demo.png" if n == 1 else f"srcl-demo-{n}.png") for n in count(1))
+    return next(name for name in names if session.overwrite or not name.exists())
+
+
+def _draw(known: Any, new: Any, explanation: Explanation) -> Figure:
+    """Show the disc whose error is the median one, neither the best nor the worst."""
+    typical = int(np.argsort(np.abs(explanation.grades - new.grades))[_N_TESTS // 2])
+    figure = Figure(figsize=(12, 6.6), layout="constrained")
+    figure.suptitle("Cup-to-disc ratio on generated images")
+    top, bottom = figure.subfigures(2, 1, height_ratios=(2.2, 4))
+    first, *others = top.subplots(1, _N_SHOWN + 1)
+    first.imshow(new.images[typical])
+    outcome = f"graded {explanation.grades[typical]:.2f}, true {new.grades[typical]:.2f}"
+    first.set_title(f"A new disc\n{outcome}", fontsize="small", fontweight="bold")
+    for ax, j in zip(others, explanation.references(typical, _N_SHOWN), strict=False):
+        ax.imshow(known.images[j])
+        weight = explanation.weights[typical, j]
+        ax.set_title(f"Reference, {known.grades[j]:.2f}\nweight {weight:.2f}", fontsize="small")
+    for ax in (first, *others):
+        ax.set_axis_off()
+    before, after, agreement = bottom.subplots(1, 3)
+    after.sharex(before)
+    after.sharey(before)
+    plot_weights(explanation, typical, true_grade=new.grades[typical], axes=(before, after))
+    plot_agreement(new.grades, explanation.grades, ax=agreement)
+    agreement.set_xlabel("True grade")
+    for ax in (before, after):
+        lines, labels = ax.get_legend_handles_labels()
+        ax.legend(lines, [label.replace("Manual", "True") for label in labels])
+    return figure

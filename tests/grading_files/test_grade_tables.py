@@ -1,0 +1,255 @@
+import codecs
+import datetime
+import unicodedata
+import zipfile
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from srcl.io import read_grade_table
+
+NAMES = ["images/001.png", "images/002.png", "images/Müller.png"]
+GRADES = [0.5, 1.25, 4.0]
+ROWS = [["file", "grade", "group"], *zip(NAMES, GRADES, ["p1", "p1", "p2"], strict=True)]
+CLEAN = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
+GERMAN = CLEAN.replace(",", ";").replace("0.5", "0,5").replace("1.25", "1,25").replace("4.0", "4")
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read text, bytes or sheets of rows as a table beside three photographs."""
+    (tmp_path / "images").mkdir()
+    for name in NAMES:
+        (tmp_path / name).touch()
+
+    def read(content, **options):
+        path = tmp_path / ("t.xlsx" if isinstance(content, dict) else "t.csv")
+        if isinstance(content, dict):
+            save_workbook(path, content)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_grade_table(path, **options)
+
+    return read
+
+
+def save_workbook(path, sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def assert_clean(table, folder):
+    assert len(table.files) == len(NAMES)
+    assert all(file.samefile(folder / name) for file, name in zip(table.files, NAMES, strict=True))
+    assert table.grades.tolist() == GRADES
+    assert table.groups == ["p1", "p1", "p2"]
+
+
+AS_SAVED = {
+    "clean": CLEAN,
+    "semicolons and decimal commas": GERMAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "quoted decimal commas": CLEAN.replace("0.5", '"0,5"').replace("1.25", '"1,25"'),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "spaces": CLEAN.replace(",", "   "),
+    "padding": CLEAN.replace(",", " ,\xa0"),
+    "bom": codecs.BOM_UTF8 + CLEAN.encode(),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "title": "Cataract grades, by file; 2024\n\n" + CLEAN,
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n"),
+    "header case": CLEAN.replace("file,grade,group", "File,GRADE,Group"),
+    "usual names": CLEAN.replace("file,grade,group", "Image Name,Grade (0-5),Patient_ID"),
+    "wrapped header": CLEAN.replace("file,", '"File\nname",'),
+    "repeated header": CLEAN.replace("images/002", "file,grade,group\nimages/002"),
+    "trailing separators": CLEAN.replace("\n", ",\n").replace("group,", "group"),
+    "backslashes": CLEAN.replace("/", "\\"),
+    "no extensions": CLEAN.replace(".png", ""),
+    "lost zeros": CLEAN.replace("001.png", "1").replace("002.png", "2.0"),
+    "file case": CLEAN.replace("images/001.png", "Images/001.PNG"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "group case": CLEAN.replace("1.25,p1", "1.25,P1"),
+    "full-width digits": CLEAN.replace("1.25", "\uff11\uff0e\uff12\uff15"),
+    "workbook": {"Sheet": ROWS},
+    "workbook with cover": {"About": [["Grades"]], "Data": [["Title"], [], *ROWS]},
+    "workbook of text": {"Sheet": [line.split(";") for line in GERMAN.splitlines()]},
+}
+
+
+@pytest.mark.parametrize("form", AS_SAVED)
+def test_a_table_as_people_save_it_reads_like_the_clean_one(read, tmp_path, form):
+    assert_clean(read(AS_SAVED[form]), tmp_path)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "mac-roman"])
+def test_another_encoding_is_asked_for_and_then_read(read, tmp_path, encoding):
+    with pytest.raises(ValueError, match="--encoding"):
+        read(CLEAN.encode(encoding))
+    assert_clean(read(CLEAN.encode(encoding), encoding=encoding), tmp_path)
+
+
+def test_options_name_the_columns_and_the_folder(read, tmp_path):
+    text = CLEAN.replace("file,grade,group", "Bild,Wert,Fall").replace("images/", "")
+    columns = {"file_column": "bild", "grade_columns": "WERT", "group_column": "Fall"}
+    assert_clean(read(text, image_folder=tmp_path / "images", **columns), tmp_path)
+    assert read(CLEAN, group_column="").groups is None
+
+
+def test_names_may_start_from_the_working_folder(read, tmp_path, monkeypatch):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables" / "t.csv").write_text(CLEAN, encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    assert_clean(read_grade_table("tables/t.csv"), tmp_path)
+
+
+@pytest.mark.skipif("os.name == 'nt'")
+def test_paths_of_another_machine_are_followed_from_the_image_folder(read, tmp_path):
+    text = CLEAN.replace("images/", "D:\\study\\Images\\")
+    assert_clean(read(text, image_folder=tmp_path / "images"), tmp_path)
+    with pytest.raises(ValueError, match="3 of its rows"):
+        read(text.replace("Images", "visit2"), image_folder=tmp_path / "images")
+
+
+def test_graders_are_averaged_across_columns_and_rows(read):
+    wide = "file,Grader 1,Grader 2,Lee\nimages/001,1,2,6\nimages/002,,3,5\n"
+    assert read(wide).grades.tolist() == [1.5, 3]
+    assert read(wide, grade_columns=["grader_1", "Lee"]).grades.tolist() == [3.5, 5]
+    with pytest.warns(UserWarning, match="Averaged .* 'images/001'"):
+        table = read("file,grade\nimages/001,1\nimages/002,5\n./images/001.png,2\n")
+    assert table.grades.tolist() == [1.5, 5]
+
+
+BAD_ROWS = CLEAN + "gone.png,2,p3\nimages/001.png,,p1\nimages/002.png,cloudy,p1\n"
+
+
+def test_one_error_lists_every_bad_row(read):
+    with pytest.raises(ValueError, match="3 of its rows") as caught:
+        read(BAD_ROWS)
+    lines = str(caught.value).splitlines()
+    assert lines[1].startswith("  row 5: the photograph 'gone.png' was not found")
+    assert lines[2] == "  row 6: 'images/001.png': the grade is empty"
+    assert lines[3] == "  row 7: 'images/002.png': the grade 'cloudy' is not a number"
+    with pytest.raises(ValueError, match=r"(?s)row 104: .*and rows 105-304\n"):
+        read(CLEAN + "gone.png,2,p3\n" * 300)
+
+
+def test_each_kind_of_bad_row_is_skipped_only_by_its_own_option(read, tmp_path):
+    with pytest.raises(ValueError, match="1 of its rows"):
+        read(BAD_ROWS, skip_ungradable=True)
+    with pytest.raises(ValueError, match="2 of its rows"):
+        read(BAD_ROWS, skip_unreadable=True)
+    with pytest.warns(UserWarning, match="Skipped 3"):
+        assert_clean(read(BAD_ROWS, skip_ungradable=True, skip_unreadable=True), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "is empty"),
+        ("file,grade\n", "no rows below"),
+        ("file,score\na,1\n", "(?s)--grade-column.*file,score"),
+        ("file,grade (left),grade (right)\na,1,2\n", "could each be the grade column"),
+        (CLEAN.replace("0.5", "0,5"), "row 2: .*4 cells under a header of 3"),
+        ("file,grade,note\nimages/001,1,\nimages/002,4,5,\n", "row 3: .*4 cells"),
+        ('file,grade,note\nimages/001,1,"5 mm\nimages/002,2,\n', "row 2: .*quotation"),
+        ("file;grade\nimages/001;1,234\n", "row 2: '1,234' may mean 1.234 or 1234"),
+        ("file;grade\nimages/001;1.234\nimages/002;0,5\n", "'1.234' may mean"),
+        (CLEAN.replace("0.5", "nan"), "'nan' is not a number"),
+        (CLEAN.replace("0.5", "1e999"), "'1e999' is not a number"),
+        (CLEAN.replace("0.5", "1_0"), "'1_0' is not a number"),
+        (CLEAN.replace("p2", ""), "row 4: .*group is empty"),
+        (CLEAN + "images/001,2,p9\n", "also in row 2, with another group"),
+        (CLEAN + "Total,5.75,\n", "row 5: .*sum up"),
+        ("file,grade,eye\nimages/001,1,both\n", "the eye 'both'"),
+        ("file,grade,split\nimages/001,1,trian\n", "the split 'trian'"),
+        ("file,grade,split\nimages/001,1,train\nimages/002,1,3\n", "mixes fold numbers"),
+        ("file,grade,mask\nimages/001,1,images/001\n", "the photograph itself"),
+        ({"A": ROWS, "B": ROWS}, "--sheet"),
+        ({"A": [ROWS[0], [NAMES[0], datetime.date(2024, 5, 4), "p"]]}, "2024-05-04.* not a number"),
+    ],
+)
+def test_what_cannot_be_read_one_way_names_its_cause(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+def test_ambiguity_is_settled_by_other_rows_or_by_an_option(read, tmp_path):
+    text = "file;grade\nimages/001;1,234\n"
+    assert read(text + "images/002;0,5\n").grades.tolist() == [1.234, 0.5]
+    assert read(text, decimal=",").grades.tolist() == [1.234]
+    assert read(text, decimal=".").grades.tolist() == [1234]
+    assert_clean(read({"A": ROWS[:2], "B": ROWS}, sheet="b"), tmp_path)
+
+
+def test_a_name_that_fits_two_files_is_refused(read, tmp_path):
+    (tmp_path / "images" / "001.jpg").touch()
+    with pytest.raises(ValueError, match=r"may be 001\.jpg or 001\.png"):
+        read(CLEAN.replace(".png", ""))
+
+
+def test_eyes_splits_and_masks(read, tmp_path):
+    (tmp_path / "masks").mkdir()
+    for name in ("001.mat", "002.png"):
+        (tmp_path / "masks" / name).touch()
+    text = "file,grade,eye,split,mask\nimages/001,1,O.D.,Training,masks/001\nimages/002,2,,B,\n"
+    table = read(text)
+    assert (table.eyes, table.splits) == (["right", None], ["train", "test"])
+    assert table.masks == [tmp_path / "masks" / "001.mat", None]
+    by_name = read(text, mask_column="", mask_folder=tmp_path / "masks")
+    assert [mask.name for mask in by_name.masks] == ["001.mat", "002.png"]
+
+
+def test_only_features_become_features(read):
+    text = ",id,patient,site,e0,e1,grade,grader2\n0,7,1,Oslo,0.5,1e-3,2,2\n1,8,2,Rome,-1,4,3,3\n"
+    with pytest.warns(UserWarning, match="'site'"):
+        table = read(text, features=True)
+    assert (table.names, table.feature_names) == (["7", "8"], ["e0", "e1"])
+    assert table.features.tolist() == [[0.5, 0.001], [-1, 4]]
+    assert read(text, feature_columns="*1").features.tolist() == [[0.001], [4]]
+    with pytest.raises(ValueError, match="row 3: '8': no number under 'e0'"):
+        read(text.replace("-1", "n/a"), features=True)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
+def test_numbers_come_back_to_the_last_bit(read, values, with_commas):
+    text = "grade;x\n" + "".join(f"0.5;{value!r}\n" for value in values)
+    table = read(text.replace(".", ",") if with_commas else text, features=True)
+    np.testing.assert_array_equal(table.features[:, 0], values)
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(st.integers(0, len(CLEAN)), st.text(',;"\t\n\r\0\\/.:C1 é', min_size=1, max_size=4))
+def test_a_slip_of_the_keyboard_gives_a_table_or_a_message(read, tmp_path, place, typed):
+    try:
+        table = read(CLEAN[:place] + typed + CLEAN[place:])
+    except ValueError as error:
+        assert str(error).startswith(str(tmp_path))
+    else:
+        assert len(table.grades) == 3 and np.isfinite(table.grades).all()
+
+
+def test_limits(read, tmp_path, monkeypatch):
+    with pytest.raises(ValueError, match="limit of 1,000,000 rows"):
+        read("file,grade\n" + "a,1\n" * 1_000_001)
+    save_workbook(tmp_path / "packed.xlsx", {"A": ROWS})
+    with zipfile.ZipFile(tmp_path / "packed.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/more.xml", " " * 200_000)
+    monkeypatch.setattr("srcl.io._cells.MAX_BYTES", 100_000)
+    with pytest.raises(ValueError, match="limit of 100,000"):
+        read_grade_table(tmp_path / "packed.xlsx")
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.xlsx", "not a readable"), ("a.xls", "as XLSX")])
+def test_other_spreadsheet_files_are_refused(tmp_path, name, cause):
+    (tmp_path / name).write_text(CLEAN, encoding="utf-8")
+    with pytest.raises(ValueError, match=cause):
+        read_grade_table(tmp_path / name)
