@@ -1,8 +1,11 @@
+from . import datasets as datasets
+from . import features as features
 from . import io as io
 from . import metrics as metrics
 from . import plot as plot
 from ._runtime import kernel_info as kernel_info
 from .grading.explanation import Explanation as Explanation
+from .grading.image_grader import ImageGrader as ImageGrader
 from .grading.regressor import SRCLRegressor as SRCLRegressor
 from .grading.regressor_cv import SRCLRegressorCV as SRCLRegressorCV
 from .io import load as load

@@ -1,0 +1,17 @@
+"""Images in, feature vectors out."""
+
+from ._disc import DiscFeatures
+from ._disc_locator import Disc, locate_disc
+from ._lens import LensFeatures
+from ._lens_locator import Lens, locate_lens
+from ._words import BagOfWords
+
+__all__ = [
+    "BagOfWords",
+    "Disc",
+    "DiscFeatures",
+    "Lens",
+    "LensFeatures",
+    "locate_disc",
+    "locate_lens",
+]

@@ -1,0 +1,235 @@
+"""What the image transformers share: reading, threads, and reporting bad images."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._runtime import run_tasks
+from ._pictures import (
+    Box,
+    Picture,
+    as_eye,
+    as_image,
+    as_mask,
+    as_sequence,
+    fit_within,
+    is_path,
+    one_per_image,
+    resample,
+    scale_box,
+    whole_box,
+)
+
+_THUMBNAIL_SIDE = 96
+_OVERVIEW_SIDE = 192
+_OUTLINE_COLOUR = (0, 255, 255)
+_MAX_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """All that is kept of one image. Exactly one of `vector` and `error` is set."""
+
+    vector: NDArray[np.floating[Any]] | None = None
+    error: str | None = None
+    warnings: tuple[str, ...] = ()
+    box: tuple[int, int, int, int] | None = None
+    thumbnail: NDArray[np.uint8] | None = None
+    overview: NDArray[np.uint8] | None = None
+    # How the region was chosen. Vectors are comparable only when it was done the same way.
+    framing: str | None = None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One decoded image and what the user said about it."""
+
+    image: NDArray[Any]
+    mask: NDArray[np.bool_] | None = None
+    eye: str | None = None
+
+    @classmethod
+    def read(cls, image: Picture, mask: Picture | None, eye: Any) -> "Sample":
+        pixels = as_image(image)
+        return cls(pixels, None if mask is None else as_mask(mask, pixels.shape), as_eye(eye))
+
+
+Source = tuple[Picture, Picture | None, Any]
+
+
+def list_sources(
+    images: Iterable[Picture], masks: Iterable[Any] | None, eyes: Iterable[Any] | None
+) -> list[Source]:
+    images = as_sequence(images)
+    masks, eyes = (
+        one_per_image(masks, "masks", len(images)),
+        one_per_image(eyes, "eyes", len(images)),
+    )
+    return list(zip(images, masks, eyes, strict=True))
+
+
+def whole_pixels(box: Box) -> tuple[int, int, int, int]:
+    top, left, bottom, right = (round(float(edge)) for edge in box)
+    return top, left, max(bottom, top + 1), max(right, left + 1)
+
+
+def cause_of(error: Exception, image: Any) -> str:
+    """The error's message, less the image's own name."""
+    if not is_path(image):
+        return str(error)
+    name = os.fspath(image)
+    if isinstance(error, OSError) and error.strerror and str(error.filename) == name:
+        return error.strerror
+    return str(error).removeprefix(f"{name}: ")
+
+
+def measure_sources(
+    describe: Callable[[Sample], Measurement],
+    sources: Sequence[Source],
+    *,
+    thumbnails: bool,
+    n_jobs: int | None,
+) -> list[Measurement]:
+    """Describe each image. A thread holds one photograph at a time; a bad one stops nothing."""
+
+    def measure(source: Source) -> Measurement:
+        try:
+            sample = Sample.read(*source)
+            found = describe(sample)
+        except (ValueError, OSError) as error:
+            return Measurement(error=cause_of(error, source[0]))
+        return with_pictures(found, sample.image) if thumbnails else found
+
+    return run_tasks(measure, sources, n_jobs)
+
+
+def with_pictures(found: Measurement, image: NDArray[Any]) -> Measurement:
+    whole = whole_box(image)
+    box = found.box or whole
+    shown = box if box == whole else scale_box(box, 1.2)
+    overview = _as_bytes(resample(image, whole, fit_within(whole, _OVERVIEW_SIDE)))
+    rows, columns = overview.shape[:2]
+    top, bottom = np.clip(np.array(box[::2]) * rows // image.shape[0], 0, rows - 1)
+    left, right = np.clip(np.array(box[1::2]) * columns // image.shape[1], 0, columns - 1)
+    overview[[top, bottom], left : right + 1] = _OUTLINE_COLOUR
+    overview[top : bottom + 1, [left, right]] = _OUTLINE_COLOUR
+    thumbnail = _as_bytes(resample(image, shown, fit_within(shown, _THUMBNAIL_SIDE)))
+    return replace(found, thumbnail=thumbnail, overview=overview)
+
+
+def _as_bytes(pixels: NDArray[np.float32]) -> NDArray[np.uint8]:
+    return np.rint(pixels * 255).astype(np.uint8)
+
+
+def stack_vectors(measured: Sequence[Measurement], images: Sequence[Any]) -> NDArray[np.float32]:
+    """Return one row for each image, or raise one error that lists the bad ones."""
+    errors = [(index, item.error) for index, item in enumerate(measured) if item.error is not None]
+    if errors:
+        raise ValueError(
+            f"{len(errors)} of {len(measured)} images cannot be used:{_listing(errors, images)}"
+        )
+    notes = [(index, note) for index, item in enumerate(measured) for note in item.warnings]
+    if notes:
+        warnings.warn(f"Check these images:{_listing(notes, images)}", stacklevel=3)
+    return np.array([item.vector for item in measured])
+
+
+def _listing(entries: Sequence[tuple[int, str]], images: Sequence[Any]) -> str:
+    lines = [
+        f"\n  {os.fspath(images[index]) if is_path(images[index]) else f'image {index}'}: {text}"
+        for index, text in entries[:_MAX_LISTED]
+    ]
+    rest = len(entries) - _MAX_LISTED
+    return "".join(lines) + (f"\n  and {rest} more" if rest > 0 else "")
+
+
+class ImageFeatures(TransformerMixin, BaseEstimator):
+    """A transformer from images to vectors that can also say what it found in each image."""
+
+    n_jobs: int | None
+
+    def fit(
+        self,
+        images: Iterable[Picture],
+        y: Any = None,
+        *,
+        masks: Iterable[Picture | None] | None = None,
+        eyes: Iterable[str | None] | None = None,
+    ) -> Self:
+        """Learn what the features need from the images. The grades `y` are never used."""
+        return self._fit(list_sources(images, masks, eyes))
+
+    def transform(
+        self,
+        images: Iterable[Picture],
+        *,
+        masks: Iterable[Picture | None] | None = None,
+        eyes: Iterable[str | None] | None = None,
+    ) -> NDArray[np.float32]:
+        """Return one row of features for each image.
+
+        Parameters
+        ----------
+        images : sequence of arrays or paths
+            Grey or RGB, of any size.
+        masks : sequence of arrays, paths or None, optional
+            The region to describe in each image; None leaves it to be found.
+        eyes : sequence of str or None, optional
+            "right" or "left" ("OD", "OS", "R", "L"). Only `DiscFeatures` uses them.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_features), float32
+
+        Raises
+        ------
+        ValueError
+            If any image cannot be used. The message lists them, each with its cause.
+        """
+        images = as_sequence(images)
+        return stack_vectors(self._measure(list_sources(images, masks, eyes)), images)
+
+    def fit_transform(
+        self, images: Iterable[Picture], y: Any = None, **regions: Any
+    ) -> NDArray[np.float32]:
+        """`fit`, then `transform`, each with the same `masks` and `eyes`."""
+        images = as_sequence(images)
+        return self.fit(images, **regions).transform(images, **regions)
+
+    def _fit(self, sources: Sequence[Source], n_jobs: int | None = None) -> Self:
+        self._check_parameters()
+        self._learn(sources, self.n_jobs if n_jobs is None else n_jobs)
+        return self
+
+    def _measure(
+        self, sources: Sequence[Source], n_jobs: int | None = None, *, thumbnails: bool = False
+    ) -> list[Measurement]:
+        check_is_fitted(self)
+        self._check_parameters()
+        n_jobs = self.n_jobs if n_jobs is None else n_jobs
+        return measure_sources(self._describe, sources, thumbnails=thumbnails, n_jobs=n_jobs)
+
+    def _check_parameters(self) -> None:
+        """Raise ValueError for a bad one, so that it is not blamed on each image."""
+
+    def _learn(self, sources: Sequence[Source], n_jobs: int | None) -> None:
+        """Set the fitted state, passing over images that cannot be used."""
+        raise NotImplementedError
+
+    def _describe(self, sample: Sample) -> Measurement:
+        """Raise ValueError, naming the cause, for an image that cannot be described."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags

@@ -1,0 +1,167 @@
+"""Find the optic disc: a bright patch that vessels cross, then the ellipse round it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from ._ellipses import PATCH_SIDE, Ellipse, EllipseSearch, saturated_slopes
+from ._filters import close_vessels, largest_piece, smooth, smooth_inside
+from ._pictures import (
+    Box,
+    Picture,
+    Pixels,
+    as_image,
+    fit_within,
+    mask_box,
+    resample,
+    resample_mask,
+    square_round,
+    whole_box,
+)
+
+# The search runs at two fixed scales, so the photograph's resolution does not matter.
+_FIELD_SIDE = 192  # across the camera's field; a disc is then about 28 pixels high
+_PATCH_SHARE = 0.34  # of the field, for the patch in which the outline is fitted
+_USUAL_RADIUS = 28.0  # in the patch, for a field of about 45 degrees
+_USUAL_ASPECT = 0.93
+_OUTLINES = EllipseSearch(np.geomspace(16, 54, 27), np.array([0.85, _USUAL_ASPECT, 1.02]), 20)
+# The steepest fall in brightness lies just outside the rim, on the pale ring round it.
+_RIM_SHARE = 0.96
+
+# A disc needs some contrast, in log brightness, and more of it the fainter its outline is.
+_MIN_CONTRAST = 0.06
+_FULL_CONTRAST = 0.25
+_MIN_EVIDENCE = 0.44
+
+
+@dataclass(frozen=True)
+class Disc(Ellipse):
+    """An optic disc, as an upright ellipse in the photograph's pixels.
+
+    Attributes
+    ----------
+    center : (row, column)
+    radii : (vertical, horizontal)
+    confidence : float
+        How steadily the brightness falls across the outline, from 0 to 1.
+    box : (top, left, bottom, right)
+    """
+
+
+def locate_disc(image: Picture) -> Disc | None:
+    """Find the optic disc in a whole fundus photograph of any resolution.
+
+    Parameters
+    ----------
+    image : array or path
+        The camera's field, of about 30 to 60 degrees, with or without its black surround.
+
+    Returns
+    -------
+    Disc or None
+        None when nothing in the picture looks like a disc.
+
+    Examples
+    --------
+    >>> from skimage.data import retina
+    >>> from srcl.features import locate_disc
+    >>> row, column = locate_disc(retina()).center
+    >>> round(row, -2), round(column, -2)
+    (600.0, 200.0)
+    >>> locate_disc(retina()[:, 600:]) is None
+    True
+    """
+    pixels = as_image(image)
+    return search_disc(pixels, round_field(pixels))
+
+
+def round_field(image: NDArray[Any]) -> NDArray[np.bool_] | None:
+    """Return a small mask of the camera's field, or None if the picture has no black surround."""
+    whole = whole_box(image)
+    brightness = resample(image, whole, fit_within(whole, 128)).max(axis=2)
+    corners = [brightness[::down, ::across][:5, :5] for down in (1, -1) for across in (1, -1)]
+    # One corner may hold a label.
+    black = sorted(float(np.median(corner)) for corner in corners)[2]
+    lit = float(np.percentile(brightness, 90))
+    if black >= 0.15 * lit:
+        return None
+    field = largest_piece(brightness > black + 0.12 * (lit - black))
+    return np.asarray(ndimage.binary_fill_holes(field))
+
+
+def search_disc(image: NDArray[Any], field: NDArray[np.bool_] | None) -> Disc | None:
+    if field is not None:
+        box = mask_box(field, image.shape)
+        return _search_field(image, field, box, max(box[2] - box[0], box[3] - box[1]))
+    # With no surround the size of the field is unknown; it is no smaller than the diagonal.
+    everything, diagonal = np.ones((1, 1), bool), float(np.hypot(*image.shape[:2]))
+    found = [_search_field(image, everything, whole_box(image), k * diagonal) for k in (1, 1.5)]
+    return max(filter(None, found), key=lambda disc: disc.confidence, default=None)
+
+
+def _search_field(
+    image: NDArray[Any], field: NDArray[np.bool_], box: Box, diameter: float
+) -> Disc | None:
+    height, width = box[2] - box[0], box[3] - box[1]
+    shape = fit_within(box, round(_FIELD_SIDE * max(height, width) / diameter))
+    peak, contrast = _brightest_crossing(
+        resample(image, box, shape), resample_mask(field, image.shape, box, shape)
+    )
+    if contrast < _MIN_CONTRAST:
+        return None
+    row = box[0] + (peak[0] + 0.5) * height / shape[0]
+    column = box[1] + (peak[1] + 0.5) * width / shape[1]
+    patch_box = square_round(row, column, _PATCH_SHARE * diameter / 2)
+    scores = _outline_scores(resample(image, patch_box, (PATCH_SIDE, PATCH_SIDE)))
+    outline = _OUTLINES.best(scores, _oddness())._in_photograph(patch_box)
+    if outline.confidence + min(contrast, _FULL_CONTRAST) < _MIN_EVIDENCE:
+        return None
+    down, across = outline.radii
+    return Disc(outline.center, (down * _RIM_SHARE, across * _RIM_SHARE), outline.confidence)
+
+
+def _oddness() -> NDArray[np.float64]:
+    size = np.log(_OUTLINES.radius / _USUAL_RADIUS)
+    shape = np.log(_OUTLINES.aspect / _USUAL_ASPECT)
+    shift = np.hypot(_OUTLINES.row, _OUTLINES.column) / _USUAL_RADIUS
+    return np.asarray(0.2 * size**2 + 0.3 * shape**2 + 0.1 * shift**2)
+
+
+def _brightest_crossing(rgb: Pixels, field: NDArray[np.bool_]) -> tuple[tuple[int, int], float]:
+    """Return the pixel that is most a bright blob crossed by upright vessels, and its contrast."""
+    depth = ndimage.distance_transform_edt(np.pad(field, 1))[1:-1, 1:-1]
+    inside, searched = depth > 4, depth > 6
+    if not searched.any():
+        return (0, 0), 0.0
+    luminance = rgb @ np.array([0.3, 0.6, 0.1], np.float32)
+    luminance = np.log(luminance + 0.06 * np.median(luminance[inside]) + 1e-6)
+    _, nearest = ndimage.distance_transform_edt(~inside, return_indices=True)
+    luminance = luminance[tuple(nearest)]
+    closed = close_vessels(luminance, 5)
+    blob = smooth_inside(closed, inside, 5) - smooth_inside(closed, inside, 16)
+    # A flare along the field's edge is a blob too, but it is long, so an opening keeps it.
+    compact = smooth((closed - ndimage.grey_opening(closed, (45, 45))) * inside, 5)
+    upright = (ndimage.grey_closing(luminance, (1, 5)) - luminance) * searched
+    score = np.maximum(blob, 0) * compact * ndimage.gaussian_filter(upright, (12, 6)) * searched
+    row, column = np.unravel_index(score.argmax(), score.shape)
+    return (int(row), int(column)), float(compact[row, column]) if score[row, column] > 0 else 0.0
+
+
+def _outline_scores(patch: Pixels) -> Pixels:
+    red, green = (close_vessels(smooth(patch[..., channel], 0.6), 9) for channel in (0, 1))
+    # Red counts double, as it shows the disc's edge and hardly the cup's, unless it is clipped.
+    middle = red[24:-24, 24:-24]
+    clipped = np.mean(middle > 0.97 * middle.max())
+    weight = 2 / 3 * float(np.clip((0.8 - clipped) / 0.3, 0, 1))
+    return _OUTLINES.scores(weight * saturated_slopes(red) + (1 - weight) * saturated_slopes(green))
+
+
+def crop_confidence(image: NDArray[Any]) -> float:
+    """Return the confidence of the best central outline that spans about half the picture or more."""
+    rows, columns = image.shape[:2]
+    box = square_round(rows / 2, columns / 2, 0.6 * min(rows, columns))
+    scores = _outline_scores(resample(image, box, (PATCH_SIDE, PATCH_SIDE)))
+    return float(scores[_OUTLINES.radius.ravel() > 24, :, 8:-8, 8:-8].max())

@@ -1,0 +1,191 @@
+"""Turn what users pass as images, masks and eye sides into checked arrays, and resample them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+from scipy import ndimage
+
+from .._photographs import read_mask, read_photograph
+
+Picture = ArrayLike | str | os.PathLike[str]
+Pixels = NDArray[np.float32]
+Box = tuple[float, float, float, float]  # top, left, bottom, right; pixel i spans i to i + 1
+
+MIN_SIDE = 8
+_EYES = {"od": "right", "r": "right", "right": "right", "os": "left", "l": "left", "left": "left"}
+
+
+def is_path(picture: object) -> bool:
+    return isinstance(picture, str | os.PathLike)
+
+
+def as_sequence(images: Iterable[Picture]) -> Sequence[Any]:
+    """Return the images as something that can be indexed, without reading any of them."""
+    if is_path(images) or not isinstance(images, Iterable):
+        raise TypeError("images must be a list of arrays or paths; put a single image in a list.")
+    if not isinstance(images, Sequence | np.ndarray):
+        images = list(images)
+    if len(images) == 0:
+        raise ValueError("images is empty.")
+    return images  # type: ignore[return-value]
+
+
+def one_per_image(values: Iterable[Any] | None, name: str, count: int) -> list[Any]:
+    if values is None:
+        return [None] * count
+    if is_path(values):
+        raise TypeError(f"{name} must be a list with one entry for each image, not {values!r}.")
+    values = list(values)
+    if len(values) != count:
+        raise ValueError(f"There are {count} images but {len(values)} {name}.")
+    return values
+
+
+def as_image(picture: Any) -> NDArray[Any]:
+    """Return (rows, columns, 3) as uint8, uint16, or floats from 0 to 1."""
+    image = read_photograph(picture) if is_path(picture) else np.asarray(picture)
+    if image.dtype.kind not in "buif":
+        raise ValueError(f"an image holds real numbers, but this has dtype {image.dtype}")
+    if image.ndim not in (2, 3) or (image.ndim == 3 and image.shape[2] not in (1, 3, 4)):
+        raise ValueError(
+            f"an image has shape (rows, columns) or (rows, columns, 3), not {image.shape}"
+        )
+    if min(image.shape[:2]) < MIN_SIDE:
+        raise ValueError(
+            f"an image needs {MIN_SIDE} pixels on each side, but this has shape {image.shape}; "
+            "if that is one row of a single image, put the image in a list"
+        )
+    image = np.atleast_3d(image)[..., :3]
+    if image.dtype not in (np.uint8, np.uint16):
+        image = _to_unit_range(image)
+    return np.broadcast_to(image, (*image.shape[:2], 3))
+
+
+def _to_unit_range(image: NDArray[Any]) -> Pixels:
+    low, high = float(image.min()), float(image.max())
+    if not np.isfinite(low + high):
+        raise ValueError("the image holds NaN or infinity")
+    # Interpolation overshoots a little, so the limits are loose.
+    white = 1 if high <= 1.5 and image.dtype.kind in "bf" else 255
+    if low < -0.25 * white or high > 1.5 * white:
+        raise ValueError(
+            f"its {image.dtype} values run from {low:g} to {high:g}, so black and white are "
+            "unknown; pass uint8, uint16, or values from 0 to 1"
+        )
+    return np.clip(image.astype(np.float32) / white, 0, 1)
+
+
+def as_mask(picture: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Return the region that is not background, at the mask's own resolution.
+
+    Every label but the background's is merged, so a cup drawn inside a disc is never seen.
+    """
+    mask = read_mask(picture) if is_path(picture) else np.asarray(picture)
+    if mask.dtype.kind not in "buif" or mask.ndim not in (2, 3) or mask.size == 0:
+        raise ValueError(f"a mask is a 2-D array of numbers, not {mask.dtype} of {mask.shape}")
+    if mask.dtype.kind == "f" and not np.isfinite(mask).all():
+        raise ValueError("the mask holds NaN or infinity")
+    if abs(mask.shape[1] * shape[0] / (mask.shape[0] * shape[1]) - 1) > 0.02:
+        raise ValueError(
+            f"the mask's shape {mask.shape[:2]} is out of proportion to the image's {shape[:2]}"
+        )
+    if mask.dtype != bool:
+        background = np.sort(mask[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0)[1]
+        differs = mask != background
+        mask = differs if differs.any() else mask != 0
+    if mask.ndim == 3:
+        mask = mask.any(axis=2)
+    if not mask.any():
+        raise ValueError("the mask is empty")
+    return mask
+
+
+def mask_box(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> Box:
+    """Return the bounds, in the pixels of an image of `shape`, of the mask's largest piece."""
+    (around,) = ndimage.find_objects(mask.view(np.uint8), max_label=1)
+    pieces, _ = ndimage.label(mask[around], structure=np.ones((3, 3)))
+    largest = np.bincount(pieces.ravel())[1:].argmax()
+    rows, columns = ndimage.find_objects(pieces)[largest]
+    down, across = shape[0] / mask.shape[0], shape[1] / mask.shape[1]
+    top, left = around[0].start, around[1].start
+    return (
+        (top + rows.start) * down,
+        (left + columns.start) * across,
+        (top + rows.stop) * down,
+        (left + columns.stop) * across,
+    )
+
+
+def as_eye(eye: Any) -> str | None:
+    """Return "left", "right", or None for a side that is not known."""
+    is_missing = eye is None or (isinstance(eye, float) and np.isnan(eye))
+    name = "" if is_missing else str(eye).strip().lower()
+    if name and name not in _EYES:
+        raise ValueError(f"the eye must be OD, OS, R, L, right or left, not {eye!r}")
+    return _EYES.get(name)
+
+
+def whole_box(image: NDArray[Any]) -> Box:
+    return (0, 0, image.shape[0], image.shape[1])
+
+
+def square_round(row: float, column: float, reach: float) -> Box:
+    return (row - reach, column - reach, row + reach, column + reach)
+
+
+def scale_box(box: Box, factor: float) -> Box:
+    top, left, bottom, right = box
+    down, across = (bottom - top) * (factor - 1) / 2, (right - left) * (factor - 1) / 2
+    return (top - down, left - across, bottom + down, right + across)
+
+
+def fit_within(box: Box, longest: int) -> tuple[int, int]:
+    """Return the shape that has the box's proportions and a longer side of `longest`."""
+    height, width = box[2] - box[0], box[3] - box[1]
+    scale = longest / max(height, width)
+    return max(round(height * scale), 1), max(round(width * scale), 1)
+
+
+def resample(image: NDArray[Any], box: Box, shape: tuple[int, int]) -> Pixels:
+    """Return the box of an `as_image` result at `shape`, from 0 to 1; the border is repeated."""
+    rows, top, bottom = _samples(box[0], box[2], shape[0], image.shape[0])
+    columns, left, right = _samples(box[1], box[3], shape[1], image.shape[1])
+    window = image[rows].take(columns, axis=1)
+    channels = [
+        Image.fromarray(window[..., channel].astype(np.float32)).resize(
+            shape[::-1], Image.Resampling.BILINEAR, box=(left, top, right, bottom)
+        )
+        for channel in range(3)
+    ]
+    white = 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
+    return np.stack(channels, axis=2) / np.float32(white)
+
+
+def _samples(
+    start: float, stop: float, size: int, length: int
+) -> tuple[NDArray[np.intp], float, float]:
+    """Pick at least three source pixels for each result, and give the span in their terms."""
+    ratio = (stop - start) / size
+    step = max(int(ratio / 3), 1)
+    border = int(ratio) + 2 * step
+    indices = np.arange(int(np.floor(start)) - border, int(np.ceil(stop)) + border, step)
+    origin = indices[0] + 0.5 - step / 2
+    return np.clip(indices, 0, length - 1), (start - origin) / step, (stop - origin) / step
+
+
+def resample_mask(
+    mask: NDArray[np.bool_], image_shape: tuple[int, ...], box: Box, shape: tuple[int, int]
+) -> NDArray[np.bool_]:
+    """Return the mask under each pixel of ``resample(image, box, shape)``."""
+    indices = []
+    for axis in (0, 1):
+        centres = box[axis] + (np.arange(shape[axis]) + 0.5) / shape[axis] * (
+            box[axis + 2] - box[axis]
+        )
+        scaled = centres * mask.shape[axis] / image_shape[axis]
+        indices.append(np.clip(scaled.astype(int), 0, mask.shape[axis] - 1))
+    return mask[np.ix_(*indices)]
