@@ -1,0 +1,10 @@
+from . import classic as classic
+from . import metrics as metrics
+from . import simulate as simulate
+from .filters.automatic import Despeckler as Despeckler
+from .filters.automatic import despeckle as despeckle
+from .filters.kernel_pca import denoise_kpca_nlm as denoise_kpca_nlm
+from .filters.nl_means import denoise_nl_means as denoise_nl_means
+from .filters.obnlm import denoise_obnlm as denoise_obnlm
+from .speckle import Speckle as Speckle
+from .speckle import estimate_speckle as estimate_speckle

@@ -1,1 +1,143 @@
+import numpy as np
+from numpy.typing import NDArray
+
 def float_lanes() -> int: ...
+def nl_means_flat(
+    pixels: NDArray[np.float32],
+    sums: NDArray[np.float32],
+    workspace: NDArray[np.float32],
+    block: NDArray[np.intp],
+    strides: NDArray[np.intp],
+    origin: int,
+    channels: int,
+    width: int,
+    runs: NDArray[np.intp],
+    patch: int,
+    rounder: float,
+    cap: float,
+    start_bits: int,
+    slope: float,
+    cutoff: float,
+) -> None: ...
+def nl_means_gaussian(
+    pixels: NDArray[np.float32],
+    inside: NDArray[np.float32],
+    sums: NDArray[np.float32],
+    workspace: NDArray[np.float32],
+    block: NDArray[np.intp],
+    strides: NDArray[np.intp],
+    origin: int,
+    channels: int,
+    width: int,
+    shifts: NDArray[np.intp],
+    taps: NDArray[np.float32],
+    noise: float,
+    scale: float,
+) -> None: ...
+def obnlm_prepare(
+    planes: NDArray[np.float32],
+    strides: NDArray[np.intp],
+    taps: NDArray[np.float32],
+    offset: float,
+) -> None: ...
+def obnlm_grid_rows(
+    planes: NDArray[np.float32],
+    sums: NDArray[np.float32],
+    workspace: NDArray[np.float32],
+    starts: NDArray[np.intp],
+    rows: NDArray[np.intp],
+    shifts: NDArray[np.intp],
+    window: int,
+    size: int,
+    step: int,
+    overhang: int,
+    width: int,
+    form: int,
+    offset: float,
+    mean_ratio: float,
+    gain: float,
+) -> None: ...
+def smooth_box(
+    box: tuple[int, ...],
+    source: NDArray[np.float32],
+    taps_z: NDArray[np.float32],
+    taps_y: NDArray[np.float32],
+    taps_x: NDArray[np.float32],
+    target: NDArray[np.float32],
+) -> None: ...
+def project_patches(
+    box: tuple[int, ...],
+    guide: NDArray[np.float32],
+    known: NDArray[np.float32],
+    taps: NDArray[np.intp],
+    kernel: int,
+    landmarks: NDArray[np.float32],
+    offsets: NDArray[np.float32],
+    tap_weights: NDArray[np.float32],
+    mixing: NDArray[np.float32],
+    features: NDArray[np.float32],
+) -> None: ...
+def average_features(
+    box: tuple[int, ...],
+    features: NDArray[np.float32],
+    values: NDArray[np.float32],
+    valid: NDArray[np.float32],
+    shifts: NDArray[np.intp],
+    starts: NDArray[np.float32],
+    ceilings: NDArray[np.float32],
+    block: NDArray[np.intp],
+    own_weight: float,
+    target: NDArray[np.float32],
+) -> None: ...
+def sum_blocks(
+    values: NDArray[np.float32],
+    valid: NDArray[np.float32],
+    corners: NDArray[np.intp],
+    height: int,
+    pitch: int,
+    lag: int,
+    cross: int,
+    sums: NDArray[np.float32],
+) -> None: ...
+def divide_box(
+    box: tuple[int, ...], totals: NDArray[np.float32], sums: NDArray[np.float32]
+) -> None: ...
+def map_box(
+    box: tuple[int, ...],
+    source: NDArray[np.float32],
+    table: NDArray[np.float32],
+    target: NDArray[np.float32],
+) -> None: ...
+def unskew_box(
+    box: tuple[int, ...],
+    values: NDArray[np.float32],
+    valid: NDArray[np.float32],
+    estimate: NDArray[np.float32],
+    levels: NDArray[np.float32],
+    bend: float,
+    cap: float,
+    mean: float,
+    slope: float,
+    target: NDArray[np.float32],
+) -> None: ...
+def residual_box(
+    box: tuple[int, ...],
+    values: NDArray[np.float32],
+    estimate: NDArray[np.float32],
+    levels: NDArray[np.float32],
+    target: NDArray[np.float32],
+) -> None: ...
+def square_box(
+    box: tuple[int, ...],
+    source: NDArray[np.float32],
+    valid: NDArray[np.float32],
+    target: NDArray[np.float32],
+) -> None: ...
+def restore_box(
+    box: tuple[int, ...],
+    detail: NDArray[np.float32],
+    energy: NDArray[np.float32],
+    levels: NDArray[np.float32],
+    threshold: float,
+    estimate: NDArray[np.float32],
+) -> None: ...

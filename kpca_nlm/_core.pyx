@@ -1,5 +1,15 @@
 from srcl._runtime.simd cimport VF_LANES
 
+include "kpca_nlm/_kernels/canvas.pxi"
+include "kpca_nlm/_kernels/feature_projection.pxi"
+include "kpca_nlm/_kernels/feature_average.pxi"
+include "kpca_nlm/_kernels/speckle_blocks.pxi"
+include "kpca_nlm/_kernels/speckle_steps.pxi"
+include "kpca_nlm/_kernels/lanes.pxi"
+include "kpca_nlm/_kernels/nl_means_fast.pxi"
+include "kpca_nlm/_kernels/nl_means_classic.pxi"
+include "kpca_nlm/_kernels/obnlm.pxi"
+
 
 def float_lanes():
     """How many float32 values one vector of this build holds."""

@@ -7,11 +7,12 @@ Any blur raises :func:`enl` and :func:`cnr`, so read them beside
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage, optimize, special
+
+from ._validation import check_finite, check_image, check_integer, check_mask, check_number
 
 __all__ = ["cnr", "coupe_score", "edge_width", "enl", "gcnr", "residual_structure"]
 
@@ -47,8 +48,8 @@ def enl(image: ArrayLike, region: ArrayLike | None = None) -> float:
     100.0
     """
     (values,) = _rescaled(_values_in(image, region, "region"))
-    variance = float(values.var())
-    return float(values.mean()) ** 2 / variance if variance else math.inf
+    mean, variance = _moments(values)
+    return mean**2 / variance if variance else math.inf
 
 
 def cnr(image: ArrayLike, target: ArrayLike, background: ArrayLike) -> float:
@@ -75,8 +76,8 @@ def cnr(image: ArrayLike, target: ArrayLike, background: ArrayLike) -> float:
     first, second = _rescaled(
         _values_in(image, target, "target"), _values_in(image, background, "background")
     )
-    contrast = abs(float(first.mean() - second.mean()))
-    noise = math.sqrt(first.var() + second.var())
+    means, variances = zip(_moments(first), _moments(second), strict=True)
+    contrast, noise = abs(means[0] - means[1]), math.sqrt(sum(variances))
     if not noise:
         return math.inf if contrast else 0.0
     return contrast / noise
@@ -119,8 +120,7 @@ def gcnr(
     second = np.sort(_values_in(image, background, "background"))
     if bins is None:
         bins = math.ceil(2 * min(first.size, second.size) ** (1 / 3))
-    elif not isinstance(bins, int | np.integer) or bins < 2:
-        raise ValueError(f"bins must be an integer of at least 2, got {bins!r}.")
+    bins = check_integer(bins, "bins", minimum=2)
     levels = np.unique(np.concatenate([first, second]))
     below_first = np.searchsorted(first, levels, side="right") / first.size
     below_second = np.searchsorted(second, levels, side="right") / second.size
@@ -195,8 +195,7 @@ def edge_width(image: ArrayLike, target: ArrayLike, *, reach: float = 12.0) -> f
     """
     (image,) = _rescaled(*_same_shape(image=image))
     target = _as_region(target, image.shape, "target")
-    if not 2 <= reach < math.inf:
-        raise ValueError(f"reach must be finite and at least 2, got {reach!r}.")
+    reach = check_number(reach, "reach", minimum=2)
     if target.all():
         raise ValueError("target covers the whole image, so it has no edge.")
     distances, profile, counts = _edge_profile(image, target, reach)
@@ -245,10 +244,8 @@ def residual_structure(
     True
     """
     original, filtered = _rescaled(*_same_shape(original=original, filtered=filtered))
-    if original.ndim != 2:
-        raise ValueError(f"original must be 2-D, got shape {original.shape}.")
-    if not 0 < reach < math.inf:
-        raise ValueError(f"reach must be positive and finite, got {reach!r}.")
+    check_image(original, ndim=(2,), name="original")
+    reach = check_number(reach, "reach", maximum=1e6, strict=True)
     region = _as_region(region, original.shape, "region")
     guide = _gradient(original, _GUIDE_SCALE)[:, region]
     detail = _gradient(original - filtered, _DETAIL_SCALE) * region
@@ -314,45 +311,31 @@ def _rescaled(*arrays: _Floats) -> list[_Floats]:
     return [np.ldexp(array, -exponent) for array in arrays]
 
 
-def _as_numbers(image: ArrayLike, name: str) -> NDArray[Any]:
-    array = np.asarray(image)
-    if array.dtype.kind not in "buif":
-        raise TypeError(f"{name} must hold real numbers, got dtype {array.dtype}.")
-    if array.size == 0 or array.ndim == 0:
-        raise ValueError(f"{name} must hold pixels, got shape {array.shape}.")
-    return array
-
-
-def _require_finite(array: NDArray[Any], name: str, where: _Mask | bool = True) -> None:
-    faulty = ~np.isfinite(array) & where
-    if faulty.any():
-        position = tuple(int(i) for i in np.argwhere(faulty)[0])
-        raise ValueError(f"{name} is {array[position]} at position {position}.")
+def _moments(values: _Floats) -> tuple[float, float]:
+    """Mean and variance, both exact for a constant region."""
+    departures = values - values[0]
+    return float(values[0] + departures.mean()), float(departures.var())
 
 
 def _same_shape(**images: ArrayLike) -> list[_Floats]:
-    arrays = {name: _as_numbers(image, name) for name, image in images.items()}
+    arrays = {name: check_image(image, ndim=None, name=name) for name, image in images.items()}
     if len({array.shape for array in arrays.values()}) > 1:
         shapes = " and ".join(f"{name} {array.shape}" for name, array in arrays.items())
         raise ValueError(f"The shapes differ: {shapes}.")
     for name, array in arrays.items():
-        _require_finite(array, name)
+        check_finite(array, name=name)
     return [array.astype(np.float64) for array in arrays.values()]
 
 
 def _as_region(region: ArrayLike | None, shape: tuple[int, ...], name: str) -> _Mask:
-    if region is None:
-        return np.ones(shape, dtype=bool)
-    mask = _as_numbers(region, name).astype(bool)
-    if mask.shape != shape:
-        raise ValueError(f"{name} has shape {mask.shape}, but the image has {shape}.")
+    mask = np.ones(shape, dtype=bool) if region is None else check_mask(region, shape, name=name)
     if not mask.any():
         raise ValueError(f"{name} selects no pixel.")
     return mask
 
 
 def _values_in(image: ArrayLike, region: ArrayLike | None, name: str) -> _Floats:
-    array = _as_numbers(image, "image")
+    array = check_image(image, ndim=None)
     mask = _as_region(region, array.shape, name)
-    _require_finite(array, "image", mask)
+    check_finite(array, mask)
     return array[mask].astype(np.float64)

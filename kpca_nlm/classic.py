@@ -1,0 +1,300 @@
+"""The classic speckle filters, in plain NumPy and SciPy, to compare others with.
+
+All take pictures or volumes, and model speckle as multiplicative: its standard deviation is
+``noise`` times the brightness. Brightness is measured from zero, or from the darkest value in an
+image whose mean is negative, such as one in decibels. A black surround stays exactly black.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
+
+from ._validation import check_image, check_integer, check_number
+from .filters._range import UnitRange, keep_surround
+
+__all__ = ["frost", "gamma_map", "homomorphic_wavelet", "kuan", "lee", "srad"]
+
+_Floats = NDArray[np.float64]
+_Result = NDArray[np.floating[Any]]
+
+_LARGEST_WINDOW = 101
+_NEGLIGIBLE = 1e-14  # a squared coefficient of variation that rounding alone can give
+_DARKEST_SHARE = 0.05  # of the mean: the floor under a logarithm or a ratio
+
+
+def lee(image: ArrayLike, size: int = 7, *, noise: float | None = None) -> _Result:
+    """Lee's filter: the local mean, plus the share of the pixel's departure that is not speckle.
+
+    The share is ``1 - noise**2 / C**2``, for the window's coefficient of variation ``C``.
+
+    Parameters
+    ----------
+    image : array_like
+        A picture or a volume.
+    size : int, default=7
+        Side of the window: odd, from 3 to 101.
+    noise : float, optional
+        The speckle's coefficient of variation; larger smooths more. By default, the median ``C``.
+
+    Returns
+    -------
+    ndarray
+        The shape and units of `image`; float64 for float64 input, and otherwise float32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kpca_nlm import classic, metrics, simulate
+    >>> noisy = simulate.rayleigh(np.ones((64, 64)), random_state=0)
+    >>> metrics.enl(classic.lee(noisy)) > 10 * metrics.enl(noisy)
+    True
+    """
+
+    def rule(values: _Floats, mean: _Floats, variation: _Floats, speckle: float) -> _Floats:
+        return mean + (values - mean) * (1 - speckle / np.maximum(variation, speckle))
+
+    return _filter_by_window(image, size, noise, rule)
+
+
+def kuan(image: ArrayLike, size: int = 7, *, noise: float | None = None) -> _Result:
+    """Kuan's filter: as :func:`lee`, with the share divided by ``1 + noise**2``.
+
+    It takes the same parameters.
+
+    Examples
+    --------
+    >>> from kpca_nlm import classic
+    >>> classic.kuan([[1.0, 4.0, 1.0]], 3, noise=0.5).round(2)
+    array([[3. , 2.8, 3. ]])
+    """
+
+    def rule(values: _Floats, mean: _Floats, variation: _Floats, speckle: float) -> _Floats:
+        share = (1 - speckle / np.maximum(variation, speckle)) / (1 + speckle)
+        return mean + (values - mean) * share
+
+    return _filter_by_window(image, size, noise, rule)
+
+
+def frost(image: ArrayLike, size: int = 7, *, noise: float | None = None) -> _Result:
+    """Frost's filter: a mean whose weights fall off faster where the window varies more.
+
+    A pixel at distance ``r`` has weight ``exp(-4 r C**2 / (size noise**2))``. The parameters and
+    ``C`` are those of :func:`lee`.
+
+    Examples
+    --------
+    >>> from kpca_nlm import classic
+    >>> classic.frost([[1.0, 4.0, 1.0]], 3, noise=0.05)
+    array([[1., 4., 1.]])
+    """
+
+    def rule(values: _Floats, _: _Floats, variation: _Floats, speckle: float) -> _Floats:
+        padded = np.pad(values, size // 2, mode="reflect")
+        rings = defaultdict(list)
+        for corner in itertools.product(range(size), repeat=values.ndim):
+            window = tuple(map(slice, corner, np.add(corner, values.shape)))
+            rings[sum((i - size // 2) ** 2 for i in corner)].append(padded[window])
+        decay = 4 * variation / (size * speckle)
+        sums, totals = np.zeros_like(values), np.zeros_like(values)
+        for squared_radius, ring in rings.items():
+            weight = np.exp(-math.sqrt(squared_radius) * decay)
+            sums += weight * sum(ring)
+            totals += weight * len(ring)
+        return sums / totals
+
+    return _filter_by_window(image, size, noise, rule)
+
+
+def gamma_map(image: ArrayLike, size: int = 7, *, noise: float | None = None) -> _Result:
+    """The most probable brightness, if both the scene and the speckle are Gamma distributed.
+
+    Where ``C <= noise`` it is the local mean, and where ``C >= sqrt(2) noise`` the pixel itself.
+    The parameters and ``C`` are those of :func:`lee`.
+
+    Examples
+    --------
+    >>> from kpca_nlm import classic
+    >>> classic.gamma_map([[1.0, 4.0, 1.0]], 3, noise=1).round(2)
+    array([[3., 2., 3.]])
+    """
+
+    def rule(values: _Floats, mean: _Floats, variation: _Floats, speckle: float) -> _Floats:
+        scene = np.clip(variation - speckle, 0, speckle) / (1 + speckle)
+        level = mean * (1 - scene * (1 / speckle + 1))
+        product = np.maximum(mean * values, 0) * scene / speckle
+        mode = (level + np.sqrt(level**2 + 4 * product)) / 2
+        return np.where(variation <= speckle, mean, np.where(variation < 2 * speckle, mode, values))
+
+    return _filter_by_window(image, size, noise, rule)
+
+
+def srad(image: ArrayLike, n_iterations: int = 50, *, time_step: float = 0.8) -> _Result:
+    """Speckle reducing anisotropic diffusion, which keeps the image's mean.
+
+    Brightness flows freely where a pixel's neighbours vary no more than speckle does, and slowly
+    across edges. At each step the speckle's level is the median of that variation.
+
+    Parameters
+    ----------
+    image : array_like
+        A picture or a volume.
+    n_iterations : int, default=50
+        Number of steps, at most 100,000. More smooths more.
+    time_step : float, default=0.8
+        Size of a step, as a share of the largest stable one.
+
+    Returns
+    -------
+    ndarray
+        The shape and units of `image`; float64 for float64 input, and otherwise float32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kpca_nlm import classic, metrics, simulate
+    >>> noisy = simulate.rayleigh(np.ones((64, 64)), random_state=0)
+    >>> metrics.enl(classic.srad(noisy)) > 10 * metrics.enl(noisy)
+    True
+    """
+    n_iterations = check_integer(n_iterations, "n_iterations", maximum=100_000)
+    time_step = check_number(time_step, "time_step", maximum=1, strict=True)
+
+    def diffuse(values: _Floats) -> _Floats:
+        darkest = _DARKEST_SHARE * np.abs(values).mean()
+        tissue = _neighbour_variation(values, darkest) > _NEGLIGIBLE
+        for _ in range(n_iterations):
+            variation = _neighbour_variation(values, darkest)
+            speckle = _median_or_negligible(variation[tissue])
+            ease = np.minimum(speckle * (1 + speckle) / (speckle**2 + variation), 1)
+            values = values + time_step / (2 * values.ndim) * _inflow(values, ease)
+        return values
+
+    return _filter_brightness(image, diffuse)
+
+
+def homomorphic_wavelet(
+    image: ArrayLike, *, noise: float | None = None, wavelet: str = "sym4"
+) -> _Result:
+    """Soft wavelet shrinkage (scikit-image's BayesShrink) of the image's logarithm.
+
+    The result is rescaled to the image's mean, which the logarithm would lower.
+
+    Parameters
+    ----------
+    image : array_like
+        A picture or a volume.
+    noise : float, optional
+        The speckle's standard deviation in the logarithm; larger smooths more. By default, the
+        median over 7-pixel windows, which unlike a finest-scale estimate sees coarse speckle.
+    wavelet : str, default="sym4"
+        An orthogonal wavelet, by its name in PyWavelets.
+
+    Returns
+    -------
+    ndarray
+        The shape and units of `image`; float64 for float64 input, and otherwise float32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kpca_nlm import classic, metrics, simulate
+    >>> noisy = simulate.rayleigh(np.ones((64, 64)), random_state=0)
+    >>> metrics.enl(classic.homomorphic_wavelet(noisy)) > 2 * metrics.enl(noisy)
+    True
+    """
+    from skimage.restoration import denoise_wavelet  # slow to import
+
+    noise = _check_noise(noise)
+
+    def shrink(values: _Floats) -> _Floats:
+        logarithm = np.log(np.maximum(values, _DARKEST_SHARE * np.abs(values).mean())).squeeze()
+        sigma = noise or math.sqrt(_median_or_negligible(_local_moments(logarithm, 7)[1]))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Level value of")  # an image shorter than the wavelet
+            shrunk = denoise_wavelet(logarithm, sigma, wavelet, rescale_sigma=False)
+        smooth = np.exp(shrunk).reshape(values.shape)
+        return np.asarray(smooth * (values.mean() / smooth.mean()))
+
+    return _filter_brightness(image, shrink)
+
+
+def _filter_brightness(image: ArrayLike, smooth: Callable[[_Floats], _Floats]) -> _Result:
+    """Apply a filter to the brightness, scaled so that the image's range is one."""
+    image = check_image(image)
+    levels = UnitRange.of(image)
+    if levels.span == 0:
+        return image.astype(levels.dtype)
+    values = levels.to_unit(image, np.float64)
+    darkest = levels.low / levels.span
+    darkest = darkest if values.mean() + darkest > 0 else 0.0
+    filtered = smooth(values + darkest) - darkest
+    keep_surround(values, filtered)
+    return levels.from_unit(filtered)
+
+
+def _filter_by_window(
+    image: ArrayLike,
+    size: int,
+    noise: float | None,
+    rule: Callable[[_Floats, _Floats, _Floats, float], _Floats],
+) -> _Result:
+    """Apply a rule to each pixel, its window's mean, and the squares of ``C`` and ``noise``."""
+    size = check_integer(size, "size", minimum=3, maximum=_LARGEST_WINDOW, odd=True)
+    noise = _check_noise(noise)
+
+    def smooth(values: _Floats) -> _Floats:
+        mean, variance = _local_moments(values, size)
+        variation = variance / np.maximum(mean**2, 1e-24)
+        speckle = _median_or_negligible(variation) if noise is None else noise**2
+        return rule(values, mean, variation, speckle)
+
+    return _filter_brightness(image, smooth)
+
+
+def _check_noise(noise: float | None) -> float | None:
+    return None if noise is None else check_number(noise, "noise", minimum=1e-12, maximum=1e12)
+
+
+def _local_moments(values: _Floats, size: int) -> tuple[_Floats, _Floats]:
+    """Mean and variance of each window. Sums are direct, as running ones drift."""
+
+    def average(array: _Floats, axis: int) -> _Floats:
+        return np.asarray(ndimage.correlate1d(array, np.ones(size) / size, axis, mode="mirror"))
+
+    mean, square = (functools.reduce(average, range(values.ndim), a) for a in (values, values**2))
+    return mean, np.maximum(square - mean**2, 0)
+
+
+def _median_or_negligible(variation: _Floats) -> float:
+    """The median, leaving out flat areas, which hold no speckle."""
+    varying = variation[variation > _NEGLIGIBLE]
+    return float(np.median(varying)) if varying.size else _NEGLIGIBLE
+
+
+def _neighbour_variation(values: _Floats, darkest: float) -> _Floats:
+    """The squared coefficient of variation of each pixel's nearest neighbours."""
+    cross = ndimage.generate_binary_structure(values.ndim, 1) / (2 * values.ndim)
+    cross[(1,) * values.ndim] = 0
+    mean, square = (ndimage.correlate(a, cross, mode="nearest") for a in (values, values**2))
+    return np.asarray(np.maximum(square - mean**2, 0) / np.maximum(mean, darkest) ** 2)
+
+
+def _inflow(values: _Floats, ease: _Floats) -> _Floats:
+    """What each pixel gains from its neighbours; nothing crosses the border."""
+    inflow = np.zeros_like(values)
+    for axis in range(values.ndim):
+        along, easing, gain = (np.moveaxis(a, axis, 0) for a in (values, ease, inflow))
+        flow = (along[1:] - along[:-1]) * (easing[1:] + easing[:-1]) / 2
+        gain[:-1] += flow
+        gain[1:] -= flow
+    return inflow

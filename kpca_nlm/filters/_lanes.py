@@ -1,0 +1,150 @@
+"""Cuts an image into equal blocks, and gives each lane of a vector a block of its own.
+
+A kernel then reads like scalar code: every shift is an aligned load, and a sum along any axis
+slides in a register. Each block carries its own margin, so no pixel has two writers, and a
+pixel's result does not depend on the block that it falls in.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpca_nlm import _core
+from srcl._runtime import effective_n_jobs, run_tasks
+
+Shape = tuple[int, ...]
+Vectors = NDArray[np.float32]
+Worker = Callable[[Iterator[Sequence[Shape]]], Iterator[None]]
+
+# Work is counted in pixel pairs of one lane, each of which takes a few nanoseconds.
+WORK_PER_CALL = 10_000_000
+_LEAST_WORK_PER_THREAD = 100_000
+_SECONDS_PER_TURN = 0.25
+_ALIGNMENT = 64
+
+
+class Blocks:
+    """The blocks of one image, and the layout of a group of them in the kernels' arrays.
+
+    A block is at most ``widest`` pixels along the last axis and about ``volume`` in all. Its
+    sides are multiples of ``multiple``. ``work`` is the number of pairs for each pixel.
+    """
+
+    def __init__(
+        self,
+        shape: Shape,
+        margin: Shape,
+        *,
+        widest: int,
+        volume: int,
+        work: float,
+        n_jobs: int | None,
+        multiple: int = 1,
+    ) -> None:
+        self.image_shape, self.margin = shape, margin
+        self.lanes = _core.float_lanes()
+        worthwhile = int(math.prod(shape) * work / (self.lanes * _LEAST_WORK_PER_THREAD))
+        self.n_threads = max(1, min(effective_n_jobs(n_jobs), worthwhile))
+        sides = _block_shape(shape, self.lanes * self.n_threads, widest, volume)
+        self.shape = tuple(-(-side // multiple) * multiple for side in sides)
+        self.outer = tuple(side + 2 * edge for side, edge in zip(self.shape, margin, strict=True))
+        steps = [math.prod(self.outer[axis + 1 :]) for axis in range(len(shape))]
+        self.strides = np.array(steps, dtype=np.intp)
+        self.origin = sum(edge * step for edge, step in zip(margin, steps, strict=True))
+        self.core = _window(margin, self.shape)
+
+    def pad(self, image: NDArray[Any], *, reflect: bool = True) -> NDArray[Any]:
+        """Extend the leading axes of an image so that every block has its whole margin."""
+        for axis, (size, side, edge) in enumerate(
+            zip(self.image_shape, self.shape, self.margin, strict=True)
+        ):
+            index = np.arange(-edge, size + -size % side + edge)
+            period = max(2 * size - 2, 1)
+            image = image.take(np.minimum(index % period, -index % period), axis)
+            if not reflect:
+                np.moveaxis(image, axis, 0)[(index < 0) | (index >= size)] = 0
+        return image
+
+    def allocate(self, *shapes: Shape) -> list[Vectors]:
+        """Aligned zeros of each shape, with a last axis for the lanes.
+
+        They share one allocation, which the allocator keeps for the next call rather than
+        returning it to the system, whose page faults would cost a tenth of the time.
+        """
+        sizes = [math.prod(shape) * self.lanes for shape in shapes]
+        memory = np.zeros(sum(sizes) + _ALIGNMENT // 4, dtype=np.float32)
+        starts = itertools.accumulate(sizes, initial=-memory.ctypes.data % _ALIGNMENT // 4)
+        return [
+            memory[start : start + size].reshape(*shape, self.lanes)
+            for start, size, shape in zip(starts, sizes, shapes, strict=False)
+        ]
+
+    def gather(self, padded: NDArray[Any], corners: Sequence[Shape], vectors: Vectors) -> None:
+        """Copy the block at each corner, with its margin, into one lane."""
+        for lane, corner in enumerate(corners):
+            vectors[..., lane] = padded[_window(corner, self.outer)]
+
+    def scatter(self, vectors: Vectors, corners: Sequence[Shape], image: NDArray[Any]) -> None:
+        """Copy each lane, which has no margin, to its block of the image."""
+        for lane, corner in enumerate(corners):
+            target = image[_window(corner, self.shape)]
+            target[...] = vectors[(*map(slice, target.shape), lane)]
+
+    def run(self, worker: Worker) -> None:
+        """Share the groups of blocks among threads.
+
+        A worker takes groups of corners from an iterator, and yields after each kernel call.
+        Threads rejoin the caller a few times a second, so Ctrl-C gets through a long block.
+        """
+        starts = map(range, itertools.repeat(0), self.image_shape, self.shape)
+        corners = list(itertools.product(*starts))
+        groups = [corners[i : i + self.lanes] for i in range(0, len(corners), self.lanes)]
+        shared = iter(groups)
+        workers = [worker(shared) for _ in range(min(self.n_threads, len(groups)))]
+        while workers:
+            unfinished = run_tasks(_take_turn, workers, self.n_threads)
+            workers = list(itertools.compress(workers, unfinished))
+
+
+def in_calls(rows: NDArray[np.intp], work_per_row: int) -> Iterator[NDArray[np.intp]]:
+    """Split a kernel's list of jobs into calls of a few hundredths of a second."""
+    count = max(1, WORK_PER_CALL // work_per_row)
+    return (rows[start : start + count] for start in range(0, len(rows), count))
+
+
+def _take_turn(worker: Iterator[None]) -> bool:
+    deadline = time.monotonic() + _SECONDS_PER_TURN
+    return any(time.monotonic() > deadline for _ in worker)
+
+
+def _window(corner: Shape, shape: Shape) -> tuple[slice, ...]:
+    return tuple(slice(start, start + size) for start, size in zip(corner, shape, strict=True))
+
+
+def _block_shape(shape: Shape, n_lanes: int, widest: int, volume: int) -> Shape:
+    """Near-equal sides, in a number of blocks that leaves none of ``n_lanes`` idle."""
+    counts = [1] * len(shape)
+
+    def sides() -> list[int]:
+        return [-(-size // count) for size, count in zip(shape, counts, strict=True)]
+
+    def axis_to_cut() -> int:
+        lengths = sides()
+        return -1 if lengths[-1] > widest else lengths.index(max(lengths))
+
+    for factor in range(2, n_lanes + 1):
+        while n_lanes % factor == 0:
+            counts[axis_to_cut()] *= factor
+            n_lanes //= factor
+    increments = counts.copy()
+    while sides()[-1] > widest or math.prod(sides()) > volume:
+        axis = axis_to_cut()
+        counts[axis] += increments[axis]
+    return tuple(sides())
