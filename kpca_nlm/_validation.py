@@ -65,9 +65,7 @@ def check_finite(
     raise ValueError(f"{name} contains {what} at position {position}.")
 
 
-def check_mask(
-    mask: ArrayLike, *shapes: tuple[int, ...], name: str = "mask"
-) -> NDArray[np.bool_]:
+def check_mask(mask: ArrayLike, *shapes: tuple[int, ...], name: str = "mask") -> NDArray[np.bool_]:
     """Return a boolean mask, true where non-zero, that has one of the given shapes."""
     array = check_image(mask, ndim=None, name=name)
     if array.shape not in shapes:
@@ -127,12 +125,10 @@ def check_per_axis(
     entries = np.asarray(value, dtype=object)
     if entries.shape not in ((), (ndim,)):
         raise ValueError(
-            f"{name} must be a number or one for each of the {ndim} spatial axes, "
-            f"got {value!r}."
+            f"{name} must be a number or one for each of the {ndim} spatial axes, got {value!r}."
         )
     return tuple(
-        check_number(entry, name, strict=strict)
-        for entry in np.broadcast_to(entries, ndim)
+        check_number(entry, name, strict=strict) for entry in np.broadcast_to(entries, ndim)
     )
 
 

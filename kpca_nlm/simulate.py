@@ -97,9 +97,7 @@ def loupas(
     return (clean + clean**gamma * noise).astype(clean.dtype)
 
 
-def multiplicative(
-    image: ArrayLike, sigma: float, *, random_state: _Seed = None
-) -> _Floats:
+def multiplicative(image: ArrayLike, sigma: float, *, random_state: _Seed = None) -> _Floats:
     """Add white multiplicative noise, ``v = u + u * N(0, sigma**2)``.
 
     This is `loupas` with ``gamma=1``, and takes the same parameters.
@@ -292,9 +290,7 @@ def coupe_phantom() -> _Floats:
     """
     from skimage import data, transform
 
-    head = transform.resize(
-        data.shepp_logan_phantom(), (256, 256), order=0, anti_aliasing=False
-    )
+    head = transform.resize(data.shepp_logan_phantom(), (256, 256), order=0, anti_aliasing=False)
     return 20 * (np.asarray(head, float) + 0.5)
 
 

@@ -1,0 +1,100 @@
+"""The memory layout that the feature kernels work on, and its division into tasks."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from srcl._runtime import run_tasks
+
+Plane = NDArray[np.float32]
+Window = tuple[slice, ...]
+
+_WIDEST_VECTOR = 16
+_TASK_OPERATIONS = 2e8
+_SHEET_TILE = (1, 64, 256)
+_VOLUME_TILE = (12, 24, 128)
+
+
+class Tile(NamedTuple):
+    """One task's pixels, as slices of the image and as the ``box`` that kernels take."""
+
+    window: Window
+    box: tuple[int, ...]
+
+
+class Canvas:
+    """Flat float32 planes that hold a (z, y, x) image between margins of zeros.
+
+    Neighbouring rows, and neighbouring slices, share the margin between them. Tiles shrink as
+    ``cost``, the operations for each pixel, grows, so that no task holds Ctrl-C up for long.
+    """
+
+    def __init__(
+        self, shape: Sequence[int], margin: Any, n_jobs: int | None, cost: int = 0
+    ) -> None:
+        self.shape = tuple(shape)
+        self.n_jobs = n_jobs
+        pitch = _round_up(shape[2] + margin[2], _WIDEST_VECTOR)
+        self.strides = (pitch * (shape[1] + margin[1]), pitch, 1)
+        # A group of shifts reads up to twice the margin away, and a block may hang over the edge.
+        guard = 2 * int(np.dot(margin, self.strides)) + _WIDEST_VECTOR * (pitch + 4)
+        self._start = _round_up(guard, _WIDEST_VECTOR)
+        # Planes a multiple of 4 kB apart would compete for the same cache sets.
+        self._length = _round_up(2 * self._start + shape[0] * self.strides[0], 1024) + 112
+        tile = np.array(_VOLUME_TILE if margin[0] else _SHEET_TILE)
+        while tile.prod() * cost > _TASK_OPERATIONS and tile.prod() > 1024:
+            tile[np.argmax(tile / (1, 1, 4))] //= 2
+        self.tiles = self._split(tile.tolist())
+
+    def planes(self, count: int) -> Plane:
+        """Return ``count`` planes of zeros that start on a cache line."""
+        memory = np.zeros(count * self._length + _WIDEST_VECTOR, np.float32)
+        skip = -memory.ctypes.data % 64 // memory.itemsize
+        return memory[skip : skip + count * self._length].reshape(count, self._length)
+
+    def image(self, plane: Plane) -> Plane:
+        """Return the (z, y, x) view of a plane."""
+        body = plane[self._start : self._start + self.shape[0] * self.strides[0]]
+        return body.reshape(self.shape[0], -1, self.strides[1])[:, : self.shape[1], : self.shape[2]]
+
+    def offsets(self, shifts: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return the flat offset of each (z, y, x) shift."""
+        return shifts @ np.array(self.strides, np.intp)
+
+    def positions(self, points: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Return the flat position of each (z, y, x) pixel."""
+        return self._start + self.offsets(points)
+
+    def keep_tiles(self, wanted: NDArray[np.bool_]) -> None:
+        """Drop the tiles that hold no wanted pixel."""
+        self.tiles = [tile for tile in self.tiles if wanted[tile.window].any()]
+
+    def run(self, step: Callable[[Tile], Any]) -> None:
+        """Run one step on every tile; the next step may then read its results anywhere."""
+        run_tasks(step, self.tiles, self.n_jobs)
+
+    def _split(self, largest: Sequence[int]) -> list[Tile]:
+        units = (1, 1, _WIDEST_VECTOR)
+        tiles = []
+        for window in itertools.product(*map(split_evenly, self.shape, largest, units)):
+            depth, height, width = (part.stop - part.start for part in window)
+            start = sum(part.start * step for part, step in zip(window, self.strides, strict=True))
+            size = (depth, height, _round_up(width, _WIDEST_VECTOR))
+            tiles.append(Tile(window, (self._start + start, *size, *self.strides[:2])))
+        return tiles
+
+
+def split_evenly(length: int, largest: int, unit: int = 1) -> list[slice]:
+    """Cut a length into near-equal parts that start at multiples of ``unit``."""
+    count, units = -(-length // largest), -(-length // unit)
+    cuts = [min(length, unit * (units * part // count)) for part in range(count + 1)]
+    return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
+
+
+def _round_up(count: int, unit: int) -> int:
+    return -(-int(count) // unit) * unit

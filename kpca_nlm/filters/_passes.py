@@ -1,0 +1,130 @@
+"""Running a plan of `despeckle` on one piece of a scan."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpca_nlm import _core
+from kpca_nlm._blocks import load
+from kpca_nlm._canvas import Canvas, Plane, Tile
+from kpca_nlm._stack import Piece
+from kpca_nlm._validation import result_dtype
+from kpca_nlm.filters._plan import Blur, Pass, Plan
+
+# Far outside any scan, yet no square of a feature overflows.
+_LARGEST_VALUE = 1e6
+
+
+def filter_piece(piece: Piece, plan: Plan, n_jobs: int | None) -> NDArray[Any]:
+    """Return the piece with its tissue filtered, as floats in its own units."""
+    result = piece.pixels.astype(result_dtype(piece.pixels.dtype))
+    if not piece.tissue.any():
+        return result
+    work = _Work(piece, plan, n_jobs)
+    work.first_pass()
+    work.second_pass()
+    work.restore_detail()
+    values, estimate = work.canvas.image(work.values), work.canvas.image(work.estimate)
+    low, high = ((bound - plan.centre) / plan.unit for bound in plan.range)
+    change = np.clip(estimate, np.minimum(values, low), np.maximum(values, high))
+    change -= values
+    change *= work.canvas.image(work.valid)
+    with np.errstate(over="ignore"):
+        result += np.multiply(change, plan.unit * plan.share, dtype=result.dtype)
+    return result
+
+
+class _Work:
+    """The planes of one piece. Each ``canvas.run`` ends where a step needs its neighbours."""
+
+    def __init__(self, piece: Piece, plan: Plan, n_jobs: int | None) -> None:
+        self.plan = plan
+        self.canvas = canvas = Canvas(piece.pixels.shape, plan.reaches().max(0), n_jobs)
+        canvas.keep_tiles(piece.tissue)
+        planes = canvas.planes(6 + max(plan.first.basis.n_components, 4))
+        self.values, self.valid, self.estimate, self.levels, self.guide, bent = planes[:6]
+        self.features = planes[6:]
+        self.averaged = self.values if plan.second.bend is None else bent
+        values = canvas.image(self.values)
+        load(piece, plan.centre, plan.unit, values, canvas.image(self.valid))
+        np.clip(self.values, -_LARGEST_VALUE, _LARGEST_VALUE, out=self.values)
+
+    def first_pass(self) -> None:
+        plan = self.plan
+
+        def estimate_roughly(tile: Tile) -> None:
+            self._local_mean(tile, self.values, plan.rough_blur, self.estimate)
+            self._unskew(tile, plan.first)
+
+        def make_guide(tile: Tile) -> None:
+            source = self.values if plan.first.bend is None else self.averaged
+            self._local_mean(tile, source, plan.guide_blur, self.guide)
+            _core.map_box(tile.box, self.guide, plan.guide_curve, self.guide)
+
+        if plan.first.bend is not None:
+            self.canvas.run(estimate_roughly)
+        self.canvas.run(make_guide)
+        self.canvas.run(lambda tile: self._project(tile, plan.first))
+
+        def average(tile: Tile) -> None:
+            self._average(tile, plan.first)
+            _core.map_box(tile.box, self.estimate, plan.guide_curve, self.guide)
+
+        self.canvas.run(average)
+
+    def second_pass(self) -> None:
+        second = self.plan.second
+
+        def prepare(tile: Tile) -> None:
+            self._project(tile, second)
+            if second.bend is not None:
+                self._unskew(tile, second)
+
+        def average(tile: Tile) -> None:
+            self._average(tile, second)
+            _core.map_box(tile.box, self.estimate, self.plan.level_curve, self.levels)
+            _core.residual_box(tile.box, self.averaged, self.estimate, self.levels, self.guide)
+
+        self.canvas.run(prepare)
+        self.canvas.run(average)
+
+    def restore_detail(self) -> None:
+        """Give back what was removed wherever it is too strong to be speckle."""
+        plan, removed = self.plan, self.guide
+        detail, squares, energy = self.features[:3]
+
+        def find(tile: Tile) -> None:
+            _core.smooth_box(tile.box, removed, *plan.detail_blur, detail)
+            _core.square_box(tile.box, detail, self.valid, squares)
+
+        def restore(tile: Tile) -> None:
+            _core.smooth_box(tile.box, squares, *plan.energy_blur, energy)
+            _core.restore_box(
+                tile.box, detail, energy, self.levels, plan.detail_threshold, self.estimate
+            )
+
+        self.canvas.run(find)
+        self.canvas.run(restore)
+
+    def _local_mean(self, tile: Tile, source: Plane, blur: Blur, target: Plane) -> None:
+        totals = self.levels
+        _core.smooth_box(tile.box, source, *blur, target)
+        _core.smooth_box(tile.box, self.valid, *blur, totals)
+        _core.divide_box(tile.box, totals, target)
+
+    def _unskew(self, tile: Tile, one: Pass) -> None:
+        _core.map_box(tile.box, self.estimate, self.plan.level_curve, self.levels)
+        _core.unskew_box(
+            tile.box, self.values, self.valid, self.estimate, self.levels, *one.bend, self.averaged
+        )
+
+    def _project(self, tile: Tile, one: Pass) -> None:
+        one.basis.project(self.canvas, tile, self.guide, self.valid, self.features)
+
+    def _average(self, tile: Tile, one: Pass) -> None:
+        source = self.values if one.bend is None else self.averaged
+        features = self.features[: one.basis.n_components]
+        one.search.average(tile, features, source, self.valid, self.estimate)

@@ -1,0 +1,137 @@
+"""Applying a plan to a whole stack, in overlapping windows or Dask chunks."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kpca_nlm import _flat
+from kpca_nlm._canvas import Window
+from kpca_nlm._stack import Stack
+from kpca_nlm._validation import result_dtype
+from kpca_nlm.filters._passes import filter_piece
+from kpca_nlm.filters._plan import Plan
+from srcl._runtime import effective_n_jobs, run_tasks
+
+_SHEET_WINDOW = (1, 1, 2048, 2048)
+_LOOP_WINDOW = (12, 1, 1024, 1024)
+_VOLUME_WINDOW = (1, 224, 224, 256)
+# Whole frames go to threads only while they are small, which bounds memory and Ctrl-C's wait.
+_SMALL_FRAME = 1_000_000
+_FRAMES_AT_ONCE = 8
+
+
+def filter_stack(stack: Stack, plan: Plan | None, out: NDArray[Any], n_jobs: int | None) -> None:
+    """Filter into ``out``, which is arranged as the stack is, and may be its pixels."""
+    halo = _halo(stack, plan)
+    largest = _VOLUME_WINDOW if stack.ndim == 3 else _LOOP_WINDOW if halo[0] else _SHEET_WINDOW
+    windows = stack.windows(largest)
+    frame_by_frame = not halo[0] and len(windows) == len(stack.pixels)
+    if np.may_share_memory(out, stack.pixels):
+        _check_all(stack, windows)
+        if not (frame_by_frame and _same_view(out, stack.pixels)):
+            stack = dataclasses.replace(stack, pixels=stack.pixels.copy())
+    threads, workers = effective_n_jobs(n_jobs), 1
+    if frame_by_frame and math.prod(out.shape[1:]) <= _SMALL_FRAME and len(windows) > threads:
+        workers = min(threads, _FRAMES_AT_ONCE)
+
+    def fill(window: Window) -> None:
+        inner = stack.crop(window)
+        if inner != window or plan is None:
+            _store(stack.pixels[window], out[window])
+        if inner is None:
+            return
+        outer = stack.crop(_grow(inner, halo, out.shape)) or inner
+        piece = stack.read(outer)
+        if plan is not None:
+            result = filter_piece(piece, plan, threads // workers)
+            kept = tuple(
+                slice(part.start - whole.start, part.stop - whole.start)
+                for part, whole in zip(inner, outer, strict=True)
+            )
+            _store(result.reshape(out[outer].shape)[kept], out[inner])
+
+    run_tasks(fill, windows, workers)
+
+
+def filter_chunks(stack: Stack, plan: Plan | None, n_jobs: int | None) -> Any:
+    """Return a lazy Dask array that equals what `filter_stack` writes."""
+    import dask.array as da
+    from dask.array.overlap import ensure_minimum_chunksize, overlap, trim_internal
+
+    halo = _halo(stack, plan)
+    chunks = tuple(
+        ensure_minimum_chunksize(min(reach, sum(sizes)), sizes)
+        for reach, sizes in zip(halo, stack.pixels.chunks, strict=True)
+    )
+    depth = {axis: halo[axis] if len(sizes) > 1 else 0 for axis, sizes in enumerate(chunks)}
+    arrays = [stack.pixels] if stack.mask is None else [stack.pixels, stack.mask]
+    arrays = [da.asarray(array, chunks=chunks).rechunk(chunks) for array in arrays]
+    starts = [
+        np.maximum(np.cumsum((0, *sizes)) - depth[axis], 0) for axis, sizes in enumerate(chunks)
+    ]
+    layout = dataclasses.replace(stack, pixels=None, mask=None)
+    filtered = da.map_blocks(
+        functools.partial(_filter_chunk, layout, plan, starts, n_jobs),
+        *(overlap(array, depth, "none") for array in arrays),
+        name=None,
+        token="despeckle",
+        meta=np.empty((0, 0, 0, 0), result_dtype(stack.pixels.dtype)),
+    )
+    return trim_internal(filtered, depth, "none").rechunk(stack.pixels.chunks)
+
+
+def _filter_chunk(
+    layout: Stack,
+    plan: Plan | None,
+    starts: list[NDArray[Any]],
+    n_jobs: int | None,
+    pixels: NDArray[Any],
+    mask: NDArray[np.bool_] | None = None,
+    block_id: tuple[int, ...] = (0, 0, 0, 0),
+) -> NDArray[Any]:
+    origin = tuple(int(start[index]) for start, index in zip(starts, block_id, strict=True))
+    out = np.empty(pixels.shape, result_dtype(pixels.dtype))
+    chunk = dataclasses.replace(layout, pixels=pixels, mask=mask, origin=origin)
+    filter_stack(chunk, plan, out, n_jobs)
+    return out
+
+
+def _halo(stack: Stack, plan: Plan | None) -> tuple[int, ...]:
+    """Return how far from a pixel its result reads, along frames, z, y and x."""
+    if plan is None:
+        return (0, 0, 0, 0)
+    z, y, x = (int(reach) for reach in plan.reaches().sum(0))
+    return (*((z, 0) if stack.ndim == 2 else (0, z)), y + _flat.REACH, x + _flat.REACH)
+
+
+def _grow(window: Window, halo: tuple[int, ...], shape: tuple[int, ...]) -> Window:
+    return tuple(
+        slice(max(part.start - reach, 0), min(part.stop + reach, length))
+        for part, reach, length in zip(window, halo, shape, strict=True)
+    )
+
+
+def _check_all(stack: Stack, windows: list[Window]) -> None:
+    """Find any NaN before the input is overwritten."""
+    if stack.pixels.dtype.kind == "f":
+        for window in windows:
+            stack.read_pixels(window)
+
+
+def _same_view(first: NDArray[Any], second: NDArray[Any]) -> bool:
+    return first.__array_interface__ == second.__array_interface__
+
+
+def _store(result: NDArray[Any], out: NDArray[Any]) -> None:
+    if out.dtype.kind != "f" and not np.can_cast(result.dtype, out.dtype):
+        limits = np.iinfo(out.dtype)
+        exact = np.float32 if out.itemsize <= 2 and result.itemsize <= 4 else np.float64
+        top = min(float(limits.max), np.nextafter(float(limits.max + 1), 0))
+        result = np.rint(np.clip(np.nan_to_num(result.astype(exact)), limits.min, top))
+    np.copyto(out, result, casting="unsafe")

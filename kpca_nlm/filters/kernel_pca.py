@@ -1,0 +1,175 @@
+"""Non-local means on the kernel principal components of patches."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike, NDArray
+
+from kpca_nlm._blocks import spread_out
+from kpca_nlm._canvas import Canvas
+from kpca_nlm._validation import check_choice, check_image, check_integer, check_number
+from kpca_nlm.filters._basis import KERNELS, Basis, Kernel, Matrix, fit_basis, grid_of_taps
+from kpca_nlm.filters._range import UnitRange
+from kpca_nlm.filters._search import Search, half_window
+from kpca_nlm.filters._window_basis import average_by_windows
+from kpca_nlm.speckle import estimate_speckle
+from srcl._runtime import effective_n_jobs
+
+__all__ = ["denoise_kpca_nlm"]
+
+# By the number of dimensions: the default, and the limit.
+_PATCH_SIZE = {2: (9, 31), 3: (5, 9)}
+_PATCH_DISTANCE = {2: (7, 50), 3: (3, 10)}
+_MOST_COMPONENTS = 512
+_LARGEST_WINDOW_BASIS = 1400
+_SAMPLE_PATCHES = 1500
+_H_PER_NOISE = 1.3
+# As shares of the image's range. Float32 cannot tell patches apart that are closer than the first.
+_H_BOUNDS = (1e-9, 1e9)
+
+
+def denoise_kpca_nlm(
+    image: ArrayLike,
+    patch_size: int | None = None,
+    patch_distance: int | None = None,
+    h: float | None = None,
+    *,
+    n_components: int | None = 8,
+    kernel: str = "rbf",
+    basis: str = "shared",
+    blockwise: bool = True,
+    n_jobs: int | None = None,
+) -> NDArray[np.floating[Any]]:
+    """Filter by non-local means, comparing patches by their kernel principal components.
+
+    Each pixel becomes a mean of its search window, with weights ``exp(-d / h**2)``. Here d is the
+    squared distance between the components of two patches, scaled so that with the linear kernel
+    and all components it is their mean squared difference per pixel. This is the filter of Salih,
+    Zhang and Ding (2022), with its settings in the open; `despeckle` needs none, and does better.
+
+    Parameters
+    ----------
+    image : array_like
+        A grey image or volume.
+    patch_size : int, optional
+        Odd width of a patch: 9 for an image (at most 31), 5 for a volume (at most 9).
+    patch_distance : int, optional
+        Reach of the search: 7 for an image (at most 50), 3 for a volume (at most 10).
+    h : float, optional
+        In the image's units; larger smooths more. None sets it from `estimate_speckle`.
+    n_components : int or None, default=8
+        How many components to keep, up to 512; None keeps all. A shared basis has at most as
+        many as a patch has pixels (linear), or as it has landmarks, ``max(64, n_components)``.
+    kernel : {"rbf", "polynomial", "linear"}, default="rbf"
+        The kernel between patches. The polynomial has degree 2.
+    basis : {"shared", "window"}, default="shared"
+        One basis for the image, or one for each search window, which is thousands of times
+        slower, and takes windows of up to 1,400 pixels.
+    blockwise : bool, default=True
+        Let each comparison restore a block 3 pixels wide, and not only its centre.
+    n_jobs : int, optional
+        Threads: None is one, and -1 all cores. The result does not depend on it.
+
+    Returns
+    -------
+    ndarray
+        The image's shape and units: float64 for float64 input, else float32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kpca_nlm import simulate
+    >>> noisy, truth = simulate.bmode(simulate.cyst_phantom().echogenicity, 1, random_state=0)
+    >>> bool(np.std(denoise_kpca_nlm(noisy) - truth) < np.std(noisy - truth) / 2)
+    True
+    """
+    array = check_image(image)
+    size = _setting(patch_size, "patch_size", _PATCH_SIZE[array.ndim], minimum=1, odd=True)
+    distance = _setting(patch_distance, "patch_distance", _PATCH_DISTANCE[array.ndim], minimum=0)
+    h = None if h is None else check_number(h, "h")
+    if n_components is not None:
+        check_integer(n_components, "n_components", minimum=1, maximum=_MOST_COMPONENTS)
+    check_choice(kernel, "kernel", KERNELS)
+    if check_choice(basis, "basis", ("shared", "window")) == "window":
+        _check_window(array.shape, distance)
+    effective_n_jobs(n_jobs)
+    levels = UnitRange.of(array)
+    if levels.span == 0 or distance == 0 or h == 0:
+        return array.astype(levels.dtype)
+
+    values = levels.to_unit(array, np.float32).reshape((1, *array.shape)[-3:])
+    reach = np.where(np.array(values.shape) > 1, size // 2, 0)
+    width = (
+        _estimate_h(values, reach, n_components) if h is None else levels.scaled(h) / levels.span
+    )
+    width = min(max(width, _H_BOUNDS[0]), _H_BOUNDS[1])
+    padded = np.pad(values, [(r, r) for r in reach], "reflect")
+    patches = sliding_window_view(padded, tuple(2 * reach + 1))
+    picked = np.unravel_index(spread_out(values.size, _SAMPLE_PATCHES), values.shape)
+    mean = float(values.mean(dtype=float))
+    sample = patches[picked].reshape(len(picked[0]), -1).astype(float) - mean
+    sample /= math.sqrt(sample.shape[1])
+    similarity = Kernel.for_patches(kernel, sample)
+    if basis == "window":
+        result = average_by_windows(
+            values.astype(float),
+            patches,
+            similarity,
+            n_components,
+            distance,
+            width,
+            blockwise,
+            n_jobs,
+        )
+    else:
+        gain = math.sqrt(math.log2(math.e)) / width
+        shared = fit_basis(grid_of_taps(reach), sample, similarity, n_components, gain)
+        shifts = half_window(np.minimum(distance, np.array(values.shape) - 1))
+        search = Search.of(shifts, block=[int(blockwise and n > 1) for n in values.shape])
+        result = _average_on_canvas(padded - np.float32(mean), shared, search, n_jobs) + mean
+    return levels.from_unit(result).reshape(array.shape)
+
+
+def _setting(value: int | None, name: str, bounds: tuple[int, int], **rules: Any) -> int:
+    return bounds[0] if value is None else check_integer(value, name, maximum=bounds[1], **rules)
+
+
+def _check_window(shape: tuple[int, ...], distance: int) -> None:
+    pixels = math.prod(min(length, 2 * distance + 1) for length in shape)
+    if pixels > _LARGEST_WINDOW_BASIS:
+        raise ValueError(
+            f"basis='window' takes search windows of up to {_LARGEST_WINDOW_BASIS} pixels, but "
+            f"patch_distance={distance} gives {pixels}."
+        )
+
+
+def _estimate_h(values: NDArray[Any], reach: NDArray[np.intp], n_components: int | None) -> float:
+    """Return a multiple of the speckle that this many components can hold at most."""
+    speckle = estimate_speckle(values)
+    shares: Matrix = np.ones(1)
+    for radius, grain in zip(reach, speckle.grain, strict=True):
+        lags = np.subtract.outer(*[np.arange(2 * radius + 1)] * 2)
+        shares = np.outer(shares, np.linalg.eigvalsh(0.5 ** ((2 * lags / grain) ** 2))).ravel()
+    held = np.sort(shares)[::-1][:n_components].sum() / shares.sum()
+    return _H_PER_NOISE * speckle.level * math.sqrt(held)
+
+
+def _average_on_canvas(
+    padded: NDArray[np.float32], basis: Basis, search: Search, n_jobs: int | None
+) -> NDArray[np.float32]:
+    """Patches may read the padding, but only the image's own pixels are averaged."""
+    border = basis.taps.max(0)
+    inside = tuple(slice(r, n - r) for r, n in zip(border, padded.shape, strict=True))
+    cost = len(search.shifts) * (basis.n_components + 12) + basis.landmarks.size + basis.mixing.size
+    canvas = Canvas(padded.shape, np.maximum(search.reach, border), n_jobs, cost)
+    planes = canvas.planes(5 + basis.n_components)
+    (guide, known, values, valid, result), features = planes[:5], planes[5:]
+    canvas.image(guide)[...], canvas.image(known)[...] = padded, 1
+    canvas.image(values)[inside], canvas.image(valid)[inside] = padded[inside], 1
+    canvas.run(lambda tile: basis.project(canvas, tile, guide, known, features))
+    canvas.run(lambda tile: search.average(tile, features, values, valid, result))
+    return canvas.image(result)[inside]

@@ -1,0 +1,196 @@
+"""Measuring the speckle in a scan."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from kpca_nlm._blocks import Blocks, Measures, weighted_median
+from kpca_nlm._stack import Stack
+from kpca_nlm._validation import check_choice
+
+__all__ = ["Speckle", "estimate_speckle"]
+
+_SCALES = ("auto", "bmode", "envelope")
+_LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_CROSS_LAG = 6
+# At a lag of half the grain, doubling the lag raises the variance of differences by this factor.
+_HALF_GRAIN_RISE = 1.8
+_PLATEAU_GRAINS = 1.5
+_BANDS = 8
+_BLOCKS_PER_BAND = 16
+# Blocks measure E[e |e|] / E[e^2]; this is skewness over that, for log-compressed speckle.
+_SKEWNESS_PER_LOPSIDEDNESS = 6.0
+_ENVELOPE_CONTRAST = (0.42, 0.62)
+
+
+@dataclass(frozen=True)
+class Speckle:
+    """What `estimate_speckle` found.
+
+    Attributes
+    ----------
+    level : float
+        Standard deviation of the speckle in typical tissue, in the image's units.
+        It is 0 if no speckle was found.
+    grain : tuple of float
+        Size of the speckle along each spatial axis, in pixels: the full width of its
+        autocorrelation at half height. White noise has a grain of 1.
+    skewness : float
+        Roughly the skewness of the speckle: -1.1 when it is log-compressed and not
+        otherwise processed, and positive in an envelope.
+    scale : {"bmode", "envelope"}
+        The kind of image, as given or as detected.
+    brightness, levels : tuple of float
+        Points of the curve that `level_at` follows.
+    """
+
+    level: float
+    grain: tuple[float, ...]
+    skewness: float
+    scale: str
+    brightness: tuple[float, ...]
+    levels: tuple[float, ...]
+
+    def level_at(self, brightness: ArrayLike) -> NDArray[np.float64]:
+        """Return the speckle's standard deviation in tissue of this mean brightness."""
+        return np.interp(np.asarray(brightness, float), self.brightness, self.levels)
+
+
+def estimate_speckle(
+    image: ArrayLike,
+    *,
+    scale: str = "auto",
+    mask: ArrayLike | None = None,
+    frame_axis: int | None = None,
+) -> Speckle:
+    """Measure the level and the grain of speckle, and how its level follows brightness.
+
+    Real speckle is correlated, so estimates from the finest scale miss most of it. This one
+    takes differences over growing distances until they level off. It uses medians over small
+    blocks and skips flat areas, so a black surround, text and edges do not mislead it.
+
+    Parameters
+    ----------
+    image : array_like
+        A grey image or volume, or with ``frame_axis`` a loop of either.
+    scale : {"auto", "bmode", "envelope"}, default="auto"
+        In an envelope the level is taken to be in proportion to brightness. In a B-mode
+        picture it may follow any curve.
+    mask : array_like of bool, optional
+        Where to measure, in the shape of the image or of one frame.
+    frame_axis : int, optional
+        The axis along which frames lie. A long loop is sampled.
+
+    Returns
+    -------
+    Speckle
+        The measurements.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from kpca_nlm import simulate
+    >>> scan = simulate.bmode(np.full((256, 256), 0.1), (1, 2), random_state=0)
+    >>> speckle = estimate_speckle(scan.noisy)
+    >>> round(speckle.level, -1), [round(width) for width in speckle.grain], speckle.scale
+    (20.0, [2, 4], 'bmode')
+    """
+    check_choice(scale, "scale", _SCALES)
+    stack = Stack.of(image, mask, frame_axis)
+    return _measure(Blocks(stack.sample()), stack.ndim, scale)
+
+
+def _measure(blocks: Blocks, ndim: int, scale: str) -> Speckle:
+    if scale == "envelope" and blocks.low < 0:
+        raise ValueError(
+            f"An envelope cannot be negative, but the image goes down to {blocks.low:g}; "
+            "for decibels use scale='bmode'."
+        )
+    grain = tuple(_grain(blocks, axis) for axis in range(3))
+    plateau = [math.ceil(_PLATEAU_GRAINS * width) for width in grain]
+    axis = blocks.longest_axis
+    found = blocks.measure(axis, [plateau[axis]], plateau)
+    level, weight = found.level[0], found.weight[0]
+    kept = (weight > 0) & (level > 0)
+    if not kept.any():
+        kind = "bmode" if scale == "auto" else scale
+        return Speckle(0.0, (1.0,) * ndim, 0.0, kind, (blocks.low,), (0.0,))
+    found = Measures(*(column[0, kept] for column in found))
+    skewness = _SKEWNESS_PER_LOPSIDEDNESS * float(weighted_median(found.lopsidedness, found.weight))
+    scale, brightness, levels = _level_curve(found, blocks, scale, skewness)
+    return Speckle(
+        blocks.unit * float(weighted_median(found.level, found.weight)),
+        grain[3 - ndim :],
+        skewness,
+        scale,
+        tuple(float(value) for value in blocks.centre + blocks.unit * brightness),
+        tuple(float(value) for value in blocks.unit * levels),
+    )
+
+
+def _grain(blocks: Blocks, axis: int) -> float:
+    """Find the lag at which differences stop growing as those of a smooth signal do."""
+    lags = [lag for lag in _LAGS if lag <= blocks.longest_lag[axis]]
+    starts = [lag for lag in lags if 2 * lag in lags]
+    if not starts:
+        return 1.0
+    found = blocks.measure(axis, lags, [_CROSS_LAG] * 3)
+    near, far = ([lags.index(factor * lag) for lag in starts] for factor in (1, 2))
+    weight = np.minimum(found.weight[near], found.weight[far]) * (found.level[near] > 0)
+    ratio = found.level[far] / np.maximum(found.level[near], 1e-30)
+    rise = weighted_median(ratio, weight) ** 2
+    # White noise on top of the speckle lowers the rise at the first lags and moves its peak.
+    peak = int(rise.argmax())
+    if peak == 0 or rise[peak] < 1.4:
+        if rise[0] <= _HALF_GRAIN_RISE:
+            return 1 + max(float(rise[0]) - 1, 0) / (_HALF_GRAIN_RISE - 1)
+        peak = 0
+    target = min(_HALF_GRAIN_RISE, 0.95 * rise[peak]) if peak else _HALF_GRAIN_RISE
+    for index in range(peak + 1, len(starts)):
+        if rise[index] <= target:
+            share = (rise[index - 1] - target) / (rise[index - 1] - rise[index])
+            return float(2 * starts[index - 1] * (starts[index] / starts[index - 1]) ** share)
+    return 2.0 * starts[-1]
+
+
+def _level_curve(
+    found: Measures, blocks: Blocks, scale: str, skewness: float
+) -> tuple[str, NDArray[Any], NDArray[Any]]:
+    """Return the scale, and the level at some values of brightness, in the blocks' units."""
+    count = min(max(len(found.level) // _BLOCKS_PER_BAND, 1), _BANDS)
+    bands = np.array_split(np.argsort(found.brightness, kind="stable"), count)
+    brightness = np.array([found.brightness[band].mean() for band in bands])
+    levels = np.array([weighted_median(found.level[band], found.weight[band]) for band in bands])
+    low, high, zero = ((value - blocks.centre) / blocks.unit for value in (*blocks.range, 0.0))
+    if scale != "bmode" and low >= zero:
+        contrast = levels / np.maximum(brightness - zero, 1e-30)
+        typical = float(np.sort(contrast)[count // 2])
+        is_rayleigh = _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1] and skewness > 0.1
+        if scale == "envelope" or (is_rayleigh and contrast[-1] > _ENVELOPE_CONTRAST[0]):
+            above_zero = np.array([0.05 * max(brightness[0] - zero, 1e-6), 4 * (high - zero)])
+            return "envelope", zero + above_zero, typical * above_zero
+    smooth = np.convolve(np.r_[levels[0], levels, levels[-1]], [0.25, 0.5, 0.25], "valid")
+    levels[1:-1] = smooth[1:-1]
+    slope = _upper_slope(found)
+    top = max(high, brightness[-1])
+    brightness, levels = np.r_[brightness, top], np.r_[levels, levels[-1]]
+    levels[-1] += slope * (top - brightness[-2])
+    rising = np.r_[True, np.diff(brightness) > 1e-6]
+    return "bmode", brightness[rising], levels[rising]
+
+
+def _upper_slope(found: Measures) -> float:
+    """The growth of level with brightness that the blocks prove, to go on with past them."""
+    centred = found.brightness - np.average(found.brightness, weights=found.weight)
+    spread = found.weight @ centred**2
+    if len(centred) < _BLOCKS_PER_BAND or spread <= 0:
+        return 0.0
+    slope = found.weight @ (centred * found.level) / spread
+    scatter = found.level - np.average(found.level, weights=found.weight) - slope * centred
+    error = math.sqrt(found.weight**2 @ (centred * scatter) ** 2) / spread
+    return float(max(slope - 4 * error**2 / slope, 0)) if slope > 0 else 0.0
