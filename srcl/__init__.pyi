@@ -10,5 +10,10 @@ from .grading.regressor import SRCLRegressor as SRCLRegressor
 from .grading.regressor_cv import SRCLRegressorCV as SRCLRegressorCV
 from .io import load as load
 from .io import save as save
+from .solvers._encode import sparse_encode as sparse_encode
+from .solvers._group_encode import prox_sparse_group_lasso as prox_sparse_group_lasso
+from .solvers._group_encode import sparse_group_encode as sparse_group_encode
+from .solvers._paths import lars_path as lars_path
+from .solvers._paths import lars_path_gram as lars_path_gram
 
 __version__: str

@@ -1,0 +1,132 @@
+# The vector loops that both solvers spend their time in.
+
+cdef enum:
+    LINE = 8  # float64 values in a cache line, which is also the widest vector
+    WORK_BETWEEN_CHECKPOINTS = 100_000_000  # multiply-adds: a few hundredths of a second
+
+
+cdef inline Py_ssize_t padded(Py_ssize_t count) noexcept nogil:
+    return (count + LINE - 1) // LINE * LINE
+
+
+cdef class Workspace:
+    """Owns aligned scratch arrays, and lets Ctrl-C into a long computation."""
+
+    cdef list buffers
+    cdef Py_ssize_t work
+
+    def __cinit__(self):
+        self.buffers = []
+
+    cdef void *allocate(self, Py_ssize_t n_bytes) except NULL:
+        cdef unsigned char[::1] buffer = np.empty(n_bytes + 64, dtype=np.uint8)
+        self.buffers.append(buffer)
+        return &buffer[0] + (64 - <size_t>&buffer[0] % 64) % 64
+
+    cdef double *doubles(self, Py_ssize_t count) except NULL:
+        return <double *>self.allocate(count * sizeof(double))
+
+    cdef Py_ssize_t *indices(self, Py_ssize_t count) except NULL:
+        return <Py_ssize_t *>self.allocate(count * sizeof(Py_ssize_t))
+
+    @cython.final
+    cdef inline int spend(self, Py_ssize_t work) except -1 nogil:
+        self.work += work
+        if self.work > WORK_BETWEEN_CHECKPOINTS:
+            self.work = 0
+            with gil:
+                checkpoint()
+        return 0
+
+
+cdef inline void fill(double *out, double value, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = value
+
+
+cdef inline double dot(const double *x, const double *y, Py_ssize_t count) noexcept nogil:
+    cdef vd even = vd_set(0), odd = vd_set(0)
+    cdef Py_ssize_t i = 0
+    while i + 2 * VD_LANES <= count:
+        even = vd_fma(vd_load(x + i), vd_load(y + i), even)
+        odd = vd_fma(vd_load(x + i + VD_LANES), vd_load(y + i + VD_LANES), odd)
+        i += 2 * VD_LANES
+    cdef double total = vd_sum(vd_add(even, odd))
+    while i < count:
+        total += x[i] * y[i]
+        i += 1
+    return total
+
+
+cdef inline void add_row(
+    double *out, const double *row, double factor, Py_ssize_t width
+) noexcept nogil:
+    cdef vd f = vd_set(factor)
+    cdef Py_ssize_t i = 0
+    while i + VD_LANES <= width:
+        vd_store(out + i, vd_fma(f, vd_load(row + i), vd_load(out + i)))
+        i += VD_LANES
+    while i < width:
+        out[i] += factor * row[i]
+        i += 1
+
+
+cdef inline void add_four_rows(
+    double *out, const double **rows, const double *factors, Py_ssize_t width
+) noexcept nogil:
+    cdef const double *r0 = rows[0]
+    cdef const double *r1 = rows[1]
+    cdef const double *r2 = rows[2]
+    cdef const double *r3 = rows[3]
+    cdef vd f0 = vd_set(factors[0]), f1 = vd_set(factors[1])
+    cdef vd f2 = vd_set(factors[2]), f3 = vd_set(factors[3])
+    cdef vd total
+    cdef Py_ssize_t i = 0
+    while i + VD_LANES <= width:
+        total = vd_fma(f0, vd_load(r0 + i), vd_load(out + i))
+        total = vd_fma(f1, vd_load(r1 + i), total)
+        total = vd_fma(f2, vd_load(r2 + i), total)
+        vd_store(out + i, vd_fma(f3, vd_load(r3 + i), total))
+        i += VD_LANES
+    while i < width:
+        out[i] += factors[0] * r0[i] + factors[1] * r1[i] + factors[2] * r2[i] + factors[3] * r3[i]
+        i += 1
+
+
+cdef inline void add_rows(
+    double *out,
+    const double *matrix,
+    Py_ssize_t stride,
+    const Py_ssize_t *chosen,
+    const double *factors,
+    Py_ssize_t count,
+    Py_ssize_t width,
+) noexcept nogil:
+    """out += factors @ matrix[chosen, :width], or the first rows if chosen is NULL."""
+    cdef const double *rows[4]
+    cdef Py_ssize_t i = 0, j
+    while i + 4 <= count:
+        for j in range(4):
+            rows[j] = matrix + stride * (chosen[i + j] if chosen != NULL else i + j)
+        add_four_rows(out, rows, factors + i, width)
+        i += 4
+    for j in range(i, count):
+        add_row(out, matrix + stride * (chosen[j] if chosen != NULL else j), factors[j], width)
+
+
+cdef inline void rotate(
+    double *kept, const double *row, double *carry, double cosine, double sine, Py_ssize_t width
+) noexcept nogil:
+    """A Givens rotation: kept = cosine row - sine carry, and carry = cosine carry + sine row.
+
+    The width is a whole number of vectors, and kept may be row.
+    """
+    cdef vd c = vd_set(cosine), s = vd_set(sine), x, y
+    cdef Py_ssize_t i = 0
+    while i < width:
+        x = vd_load(row + i)
+        y = vd_load(carry + i)
+        vd_store(kept + i, vd_fnma(s, y, vd_mul(c, x)))
+        vd_store(carry + i, vd_fma(s, x, vd_mul(c, y)))
+        i += VD_LANES

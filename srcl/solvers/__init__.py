@@ -1,0 +1,1 @@
+"""Arrays in, coefficients out. The public functions are exported from ``srcl``."""

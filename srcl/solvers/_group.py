@@ -1,0 +1,170 @@
+"""The batched sparse group lasso, ``1/2 w'(G + diag(d))w - c'w + l1 |w|_1 + l2 sum psi |w_G|``."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from srcl import _core
+
+from ._batch import contiguous, enlarge, per_signal, run_chunks
+from ._gram import Floats, Gram, Indices
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Group k holds the atoms ``members[pointers[k]:pointers[k + 1]]``."""
+
+    group_of: Indices
+    pointers: Indices
+    members: Indices
+    weights: Floats
+
+    @classmethod
+    def from_labels(
+        cls, labels: ArrayLike, weights: ArrayLike | Mapping[Any, float] | None = None
+    ) -> Groups:
+        """``weights`` maps labels to weights, or lists them in the order of the sorted labels."""
+        try:
+            names, group_of = np.unique(np.asarray(labels), return_inverse=True)
+        except TypeError as error:
+            raise ValueError("groups has a missing label, or mixes numbers and text.") from error
+        if np.any(names != names):
+            raise ValueError("groups contains NaN; every atom needs a label.")
+        pointers = np.concatenate([[0], np.cumsum(np.bincount(group_of))])
+        members = np.argsort(group_of, kind="stable")
+        return cls(group_of, pointers, members, _weights_by_group(weights, names.tolist()))
+
+    def subset(self, atoms: Indices) -> Groups:
+        labels = self.group_of[atoms]
+        return Groups.from_labels(labels, self.weights[np.unique(labels)])
+
+    def norms(self, values: Floats) -> Floats:
+        return np.sqrt(np.bincount(self.group_of, values**2))
+
+
+def _weights_by_group(weights: ArrayLike | Mapping[Any, float] | None, names: list[Any]) -> Floats:
+    if weights is None:
+        return np.ones(len(names))
+    if isinstance(weights, Mapping):
+        if missing := [name for name in names if name not in weights]:
+            raise ValueError(f"group_weights has no weight for the group {missing[0]!r}.")
+        weights = [weights[name] for name in names]
+    values = np.array(weights, dtype=np.float64)
+    if values.shape != (len(names),):
+        raise ValueError(
+            f"group_weights must hold one weight for each of the {len(names)} groups, "
+            f"got shape {values.shape}."
+        )
+    if not np.all((values >= 0) & (values < np.inf)):
+        raise ValueError("group_weights must be finite and not negative.")
+    return values
+
+
+@dataclass(frozen=True)
+class GroupSolution:
+    weights: Floats
+    residuals: Floats  # the largest violation of the KKT conditions, over the largest correlation
+    converged: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class _Problems:
+    """One row for each signal. The solver improves ``weights`` and fills ``residuals``."""
+
+    correlations: Floats
+    diagonals: Floats | None
+    l1_penalties: Floats
+    group_penalties: Floats
+    tolerances: Floats
+    weights: Floats
+    residuals: Floats
+    positive: bool
+    max_iter: int
+
+    def kernel(self, matrix: Floats, groups: Groups) -> _core.GroupSolver:
+        return _core.GroupSolver(
+            matrix, groups.pointers, groups.members, groups.group_of, groups.weights, self.positive
+        )
+
+    def solve(
+        self, kernel: _core.GroupSolver, rows: slice, atoms: Indices | slice = slice(None)
+    ) -> None:
+        weights = np.ascontiguousarray(self.weights[rows, atoms])
+        kernel.solve(
+            np.ascontiguousarray(self.correlations[rows, atoms]),
+            None if self.diagonals is None else np.ascontiguousarray(self.diagonals[rows, atoms]),
+            self.l1_penalties[rows],
+            self.group_penalties[rows],
+            self.tolerances[rows],
+            self.max_iter,
+            weights,
+            self.residuals[rows],
+        )
+        self.weights[rows, atoms] = weights
+
+
+def solve_sparse_group(
+    gram: Gram,
+    correlations: Floats,
+    diagonals: Floats | None,
+    groups: Groups,
+    *,
+    l1_penalty: ArrayLike,
+    group_penalty: ArrayLike,
+    start: Floats | None = None,
+    positive: bool = False,
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+) -> GroupSolution:
+    """Solve each row until its relative KKT residual is at most ``tol``, from ``start`` if given."""
+    n_signals = len(correlations)
+    weights = np.zeros((n_signals, gram.n_atoms))
+    scales = np.abs(correlations).max(axis=1)
+    if start is not None:
+        weights[scales > 0] = (np.maximum(start, 0) if positive else start)[scales > 0]
+    problems = _Problems(
+        np.asarray(correlations, dtype=np.float64),
+        contiguous(diagonals),
+        per_signal(l1_penalty, n_signals),
+        per_signal(group_penalty, n_signals),
+        tol * scales,
+        weights,
+        np.zeros(n_signals),
+        positive,
+        min(max_iter, 2**62),
+    )
+    matrix = gram.matrix
+    if matrix is None:
+        for row in range(n_signals):
+            _solve_on_working_set(problems, row, gram, groups)
+    else:
+        run_chunks(lambda: problems.kernel(matrix, groups), problems.solve, n_signals, n_jobs)
+    residuals = problems.residuals / np.where(scales > 0, scales, 1)
+    return GroupSolution(weights, residuals, problems.residuals <= problems.tolerances)
+
+
+def _solve_on_working_set(problems: _Problems, row: int, gram: Gram, groups: Groups) -> None:
+    """Solve among a few atoms, and add more until all of them meet the KKT conditions."""
+    weights = problems.weights[row]
+    working = np.flatnonzero(weights)
+    while True:
+        if len(working):
+            kernel = problems.kernel(gram.block(working), groups.subset(working))
+            problems.solve(kernel, slice(row, row + 1), working)
+        drive = problems.correlations[row] - gram.multiply(weights[None, working], working)[0]
+        pull = (drive if problems.positive else np.abs(drive)) - problems.l1_penalties[row]
+        pull = np.where(weights == 0, np.maximum(pull, 0), 0)
+        excess = groups.norms(pull) - problems.group_penalties[row] * groups.weights
+        is_open = (groups.norms(weights) > 0)[groups.group_of]
+        violations = np.where(is_open, pull, excess[groups.group_of]) * (pull > 0)
+        violations[working] = 0
+        if not violations.max() > problems.tolerances[row]:
+            problems.residuals[row] = np.maximum(problems.residuals[row], violations.max())
+            return
+        working = enlarge(working, np.where(violations > 0, pull, -np.inf))

@@ -1,0 +1,165 @@
+"""LARS for ``1/2 w'(G + diag(d))w - c'w + penalty |w|_1``: whole paths, and batches of end points."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.exceptions import ConvergenceWarning
+
+from srcl import _core
+
+from ._batch import contiguous, enlarge, part, per_signal, run_chunks
+from ._gram import Floats, Gram, Indices
+
+FLOAT64_NOISE = 2.0**-46
+_KNOTS_AT_ONCE = 128
+_UNLIMITED = 2**62
+
+
+def noise_of(*products: NDArray[np.generic] | None) -> float:
+    """The relative rounding error to expect in inner products that the caller computed."""
+    dtypes = [array.dtype for array in products if array is not None and array.dtype.kind == "f"]
+    return max([FLOAT64_NOISE, *(2 * float(np.finfo(dtype.name).eps) for dtype in dtypes)])
+
+
+@dataclass(frozen=True)
+class Rules:
+    max_steps: int = _UNLIMITED
+    lasso: bool = True
+    positive: bool = False
+    noise: float = FLOAT64_NOISE  # the relative rounding error of the Gram matrix
+
+    def kernel(self, matrix: Floats) -> "_core.Lars":
+        max_steps = min(self.max_steps, _UNLIMITED)
+        return _core.Lars(matrix, max_steps, self.lasso, self.positive, self.noise)
+
+
+@dataclass(frozen=True)
+class Path:
+    penalties: Floats  # (n_knots,)
+    weights: Floats  # (n_knots, n_atoms), or the last row alone
+    active: list[int]
+
+
+def solve_lars(
+    gram: Gram,
+    correlations: Floats,
+    diagonals: Floats | None = None,
+    *,
+    penalty: ArrayLike = 0.0,
+    max_steps: int | None = None,
+    positive: bool = False,
+    lasso: bool = True,
+    noise: float = FLOAT64_NOISE,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Follow each row's path down to ``penalty``, or for ``max_steps``, and return its end."""
+    rules = Rules(_UNLIMITED if max_steps is None else max_steps, lasso, positive, noise)
+    correlations = np.ascontiguousarray(correlations, dtype=np.float64)
+    diagonals = contiguous(diagonals)
+    penalties = per_signal(penalty, len(correlations))
+    weights = np.zeros((len(correlations), gram.n_atoms))
+    matrix = gram.matrix
+    if matrix is None:
+        for i, row in enumerate(correlations):
+            working, path = _trace_working_set(gram, row, part(diagonals, i), penalties[i], rules)
+            weights[i, working] = path.weights[-1]
+        return weights
+
+    def solve(kernel: "_core.Lars", rows: slice) -> int:
+        added = part(diagonals, rows)
+        return kernel.solve(correlations[rows], added, penalties[rows], weights[rows])
+
+    if any(run_chunks(lambda: rules.kernel(matrix), solve, len(weights), n_jobs)):
+        _warn_stalled()
+    return weights
+
+
+def trace_path(
+    gram: Gram | Floats, correlations: Floats, penalty: float, rules: Rules, *, whole: bool
+) -> Path:
+    """One signal's path. Unless ``whole``, only the last knot's weights are kept."""
+    if not isinstance(gram, Gram):
+        return _trace(gram, correlations, None, penalty, rules, whole)
+    if gram.matrix is not None:
+        return _trace(gram.matrix, correlations, None, penalty, rules, whole)
+    working, path = _trace_working_set(gram, correlations, None, penalty, rules)
+    weights = np.zeros((len(path.weights) if whole else 1, gram.n_atoms))
+    weights[:, working] = path.weights[-len(weights) :]
+    return replace(path, weights=weights, active=working[path.active].tolist())
+
+
+def _trace(
+    matrix: Floats,
+    correlations: Floats,
+    diagonal: Floats | None,
+    penalty: float,
+    rules: Rules,
+    whole: bool = True,
+) -> Path:
+    kernel = rules.kernel(matrix)
+    penalties = [np.array([kernel.start(correlations, diagonal, penalty)])]
+    weights = [np.zeros((1, len(matrix)))]
+    room = min(rules.max_steps, _KNOTS_AT_ONCE)
+    while kernel.moving:
+        new_penalties, new_weights = np.empty(room), np.zeros((room, len(matrix)))
+        count = kernel.trace(new_penalties, new_weights)
+        penalties.append(new_penalties[:count])
+        if whole:
+            weights.append(new_weights[:count])
+        else:
+            weights = [new_weights[count - 1 : count]]
+    if kernel.stalled:
+        _warn_stalled()
+    return Path(np.concatenate(penalties), np.concatenate(weights), kernel.active)
+
+
+def _trace_working_set(
+    gram: Gram, correlations: Floats, diagonal: Floats | None, penalty: float, rules: Rules
+) -> tuple[Indices, Path]:
+    """Trace the path among a few atoms, and add more until no other atom would have entered.
+
+    Correlations are linear between knots, so a path that is optimal at each knot is the true one.
+    """
+
+    def drive(values: Floats) -> Floats:
+        return values if rules.positive else np.abs(values, out=values)
+
+    def excess(knots: Indices) -> Floats:
+        """How far each atom's correlation gets past the penalty, relative to the penalty."""
+        worst = np.full(gram.n_atoms, -np.inf)
+        for start in range(0, len(knots), gram.batch_size):
+            batch = knots[start : start + gram.batch_size]
+            residual = gram.multiply(path.weights[batch], working)
+            residual = drive(np.subtract(correlations, residual, out=residual))
+            residual -= rounding
+            residual /= np.maximum(path.penalties[batch, None], floor)
+            np.maximum(worst, residual.max(axis=0) - 1, out=worst)
+        worst[working] = -np.inf
+        return worst
+
+    norms = np.sqrt(gram.diagonal)
+    signal_norm = np.max(np.abs(correlations) / np.where(norms > 0, norms, np.inf))
+    rounding = 16 * rules.noise * signal_norm * norms
+    floor = max(rules.noise * np.abs(correlations).max(), np.finfo(np.float64).tiny)
+    working = enlarge(np.empty(0, np.intp), drive(correlations.copy()))
+    while True:
+        block = gram.block(working)
+        path = _trace(block, correlations[working], part(diagonal, working), penalty, rules)
+        knots = np.arange(len(path.penalties))
+        urgency = excess(knots[::-12])  # a few knots find most of the missing atoms, cheaply
+        if urgency.max() <= 0:
+            urgency = excess(knots)
+        if not urgency.max() > 0:
+            return working, path
+        working = enlarge(working, urgency)
+
+
+def _warn_stalled() -> None:
+    warnings.warn(
+        "LARS stopped early: rounding errors kept it from getting past a tie between atoms. "
+        "The result is optimal for a larger penalty than the one asked for.",
+        ConvergenceWarning,
+        stacklevel=4,
+    )
