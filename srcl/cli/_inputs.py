@@ -47,7 +47,14 @@ def _feature_rows(path: Path, stored: StoredModel, options: TableOptions) -> lis
         raise ValueError(f"This model grades rows of numbers, and {path} is no CSV or XLSX table.")
     model = stored.estimator
     names = stored.feature_names or list(getattr(model, "feature_names_in_", ()))
-    table = read_rows(path, options, graded=False, features=True, feature_names=names)
+    table = read_rows(
+        path,
+        options,
+        graded=False,
+        features=True,
+        feature_names=names,
+        n_features=model.n_features_in_,
+    )
     if len(table.feature_names) != model.n_features_in_:
         raise ValueError(
             f"{path} has {len(table.feature_names)} columns of features, "

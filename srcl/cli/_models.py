@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import srcl
+from srcl.features import DiscFeatures
 from srcl.grading.explanation import Explanation
+from srcl.grading.image_grader import ceiling
 from srcl.io._grades import Graded
 from srcl.io._rows import Row, TableOptions
 
@@ -22,10 +24,11 @@ _UNFAMILIAR = "unlike every reference, so the grade and its interval may not hol
 _DEGENERATE = "no usable combination of references was found, so the grade is unreliable"
 
 
-def new_model(task: str, seed: int) -> Any:
+def new_model(task: str, seed: int, framing: str | None) -> Any:
     if task == "table":
         return srcl.SRCLRegressorCV(random_state=seed)
-    return srcl.ImageGrader(task, random_state=seed)
+    features = None if framing is None else DiscFeatures(framing=framing)
+    return srcl.ImageGrader(task, features=features, random_state=seed)
 
 
 def task_of(model: Any) -> str:
@@ -66,7 +69,7 @@ def grade_vectors(
         if intervals is not None and np.isfinite(intervals[i]).all():
             result.low, result.high = intervals[i].tolist()
         if task_of(model) == "lens":
-            result.integral_grade = int(np.ceil(explanation.grades[i] - 1e-9))
+            result.integral_grade = int(ceiling(explanation.grades[i]))
         result.warnings += [_UNFAMILIAR] if explanation.unfamiliar[i] else []
         result.warnings += [_DEGENERATE] if explanation.degenerate[i] else []
         if explained:

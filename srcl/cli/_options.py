@@ -85,6 +85,12 @@ reference_options = _together(
         help="Leave out rows whose photograph, mask or feature is missing or unusable.",
     ),
     click.option(
+        "--framing",
+        type=click.Choice(["whole", "crop"]),
+        help="For --task disc: whether pictures without a mask show the whole fundus or are "
+        "crops of the disc.  [default: found from the pictures]",
+    ),
+    click.option(
         "--seed",
         type=click.IntRange(0, 2**32 - 1),
         default=0,

@@ -52,14 +52,17 @@ class Source:
     path: Path
     task: str
     seed: int
+    framing: str | None
     options: TableOptions
     skipping: Skipping
 
     @classmethod
     def take(cls, path: Path, given: dict[str, Any]) -> Self:
-        task, seed = given.pop("task"), given.pop("seed")
+        task, seed, framing = given.pop("task"), given.pop("seed"), given.pop("framing")
+        if framing is not None and task != "disc":
+            raise ValueError("--framing goes with --task disc.")
         skipping = Skipping(given.pop("skip_ungradable"), given.pop("skip_unreadable"))
-        return cls(path, task, seed, options_for(task, TableOptions(**given)), skipping)
+        return cls(path, task, seed, framing, options_for(task, TableOptions(**given)), skipping)
 
     def read(self, session: Session, outputs: Sequence[Path | None]) -> Rows:
         """Read the table, say how it was understood, and make sure of the outputs."""
@@ -84,7 +87,7 @@ class Source:
         self, rows: list[Row], session: Session, output: Path | None, *, thumbnails: bool = False
     ) -> Iterator[References]:
         """Yield the references. Until the block ends, their vectors are kept for --resume."""
-        model = new_model(self.task, self.seed)
+        model = new_model(self.task, self.seed, self.framing)
         if self.task == "table":
             yield References(model, rows, np.array([row.vector for row in rows]))
             return
@@ -102,6 +105,7 @@ class Source:
             notes += [f"Some references are doubtful:\n{list_problems(doubts)}"] if doubts else []
             for note in notes:
                 warn(note)
+            model.framings_ = sorted({each.framing for each in found.values() if each.framing})
             pictures = [found[row.number].thumbnail or "" for row in usable]
             vectors = np.array([found.pop(row.number).vector() for row in usable])
             yield References(model, usable, vectors, pictures)
@@ -113,6 +117,7 @@ class _Measured:
 
     values: str
     warnings: list[str]
+    framing: str | None
     thumbnail: str | None
 
     def vector(self) -> Floats:
@@ -129,7 +134,7 @@ def _fit_features(model: Any, rows: list[Row], session: Session) -> None:
 def _measure_one(model: Any, thumbnails: bool, row: Row) -> _Measured:
     found = measure(model, row, pictures=thumbnails)
     values = base64.b64encode(found.vector.astype("<f4").tobytes()).decode()
-    return _Measured(values, list(found.warnings), encode_picture(found.thumbnail))
+    return _Measured(values, list(found.warnings), found.framing, encode_picture(found.thumbnail))
 
 
 def _measure_all(

@@ -37,6 +37,7 @@ class Columns:
     required: tuple[str, ...] = ()
     feature_patterns: Sequence[str] = ()
     feature_names: Sequence[str] = ()
+    n_features: int | None = None
 
     def score(self, header: list[str]) -> int:
         """How many of the columns a row names, or 0 if it lacks a required one."""
@@ -44,12 +45,14 @@ class Columns:
         found = {role for role in _USUAL_NAMES if self._find(role, header, keys)}
         if not found.issuperset(self.required):
             return 0
+        if self.n_features and not self.feature_names:
+            return len(found) + (len(header) >= self.n_features and _reads_as_names(header))
         return len(found) + len(set(map(_fold, self.feature_names)) & set(map(_fold, header)))
 
     def describe(self) -> str:
         """The header that `score` accepts, for a message."""
         if not self.required:
-            return "a 'file' or 'id' column, or the names of the model's features"
+            return f"names for the model's {self.n_features} features"
         names = [" and ".join(map(repr, self.named.get(role) or [role])) for role in self.required]
         options = " and ".join(f"--{role}-column" for role in self.required)
         return f"{' and '.join(names)} (other names can be given with {options})"
@@ -120,6 +123,13 @@ class Columns:
         if role == "grade":
             return [i for i, key in enumerate(keys) if _NUMBERED_GRADER.fullmatch(key)]
         return []
+
+
+def _reads_as_names(header: list[str]) -> bool:
+    """True for words, and for the 0, 1, 2, ... that pandas writes over unnamed columns."""
+    cells = list(filter(None, header))
+    is_counted = cells == list(map(str, range(len(cells))))
+    return bool(cells) and (is_counted or all(cell[0].isalpha() for cell in cells))
 
 
 def _named(name: str, header: list[str], keys: list[str]) -> list[int]:

@@ -50,14 +50,14 @@ class TableOptions:
     decimal: str | None = None
     sheet: str | None = None
 
-    def columns(self, required: tuple[str, ...], feature_names: Sequence[str]) -> Columns:
+    def named_columns(self) -> dict[str, Sequence[str]]:
         roles = ("file", "group", "eye", "mask", "split")
         given = {role: getattr(self, f"{role}_column") for role in roles}
         named: dict[str, Sequence[str]]
         named = {role: [name] if name else [] for role, name in given.items() if name is not None}
         if self.grade_columns:
             named["grade"] = list(dict.fromkeys(self.grade_columns))
-        return Columns(named, required, self.feature_columns, feature_names)
+        return named
 
 
 @dataclass(slots=True)
@@ -96,10 +96,16 @@ def read_rows(
     graded: bool,
     features: bool,
     feature_names: Sequence[str] = (),
+    n_features: int | None = None,
 ) -> Rows:
-    """Read a table of photographs or, with `features`, of numbers."""
+    """Read a table of photographs or, with `features`, of numbers.
+
+    `feature_names` and `n_features` are those of the model that is to grade the rows.
+    """
     required = ("file",) * (not features) + ("grade",) * graded
-    columns = options.columns(required, feature_names)
+    columns = Columns(
+        options.named_columns(), required, options.feature_columns, feature_names, n_features
+    )
     with open_cells(
         path, columns.score, columns.describe(), encoding=options.encoding, sheet=options.sheet
     ) as cells:

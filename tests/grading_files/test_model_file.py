@@ -1,0 +1,142 @@
+import hashlib
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.preprocessing import FunctionTransformer
+
+import srcl
+
+RNG = np.random.default_rng(0)
+X, NEW = RNG.uniform(size=(24, 5)), RNG.uniform(size=(6, 5))
+Y = X[:, 0] * 4
+
+
+@pytest.fixture(scope="module")
+def content(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "m.srcl"
+    srcl.save(srcl.SRCLRegressor().fit(X, Y), path)
+    return path.read_bytes()
+
+
+def load(tmp_path, content):
+    (tmp_path / "m.srcl").write_bytes(content)
+    return srcl.load(tmp_path / "m.srcl")
+
+
+def repack(content, change, *, sign):
+    """Rewrite a model file as the manual describes it, without the project's code."""
+    with zipfile.ZipFile(io.BytesIO(content)) as source:
+        members = {name: source.read(name) for name in source.namelist()}
+    manifest = json.loads(members["model.json"])
+    change(manifest, members)
+    members["model.json"] = json.dumps(manifest)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.comment = content[-64:]
+        for name, member in members.items():
+            archive.writestr(name, member)
+    body = packed.getvalue()[:-64]
+    return body + (hashlib.sha256(body).hexdigest().encode() if sign else content[-64:])
+
+
+@pytest.mark.parametrize("method", ["llc", "sc", "sdc", "ssgl"])
+def test_a_loaded_regressor_gives_the_same_bits(tmp_path, method):
+    model = srcl.SRCLRegressor(method, distance="chi2", range_iterations=np.int64(2)).fit(X, Y)
+    srcl.save(model, tmp_path / "m")
+    loaded = srcl.load(tmp_path / "m")
+    assert loaded.get_params() == model.get_params()
+    np.testing.assert_array_equal(loaded.explain(NEW).weights, model.explain(NEW).weights)
+
+
+def test_a_tuned_regressor_keeps_its_intervals_and_saves_to_the_same_bytes(tmp_path):
+    model = srcl.SRCLRegressorCV(("sc",), cv=3, random_state=np.random.RandomState(1)).fit(X, Y)
+    srcl.save(model, tmp_path / "a")
+    loaded = srcl.load(tmp_path / "a")
+    np.testing.assert_array_equal(loaded.predict_interval(NEW), model.predict_interval(NEW))
+    srcl.save(loaded.set_params(n_jobs=2), tmp_path / "b")
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+    assert loaded.random_state.rand() == model.random_state.rand()
+
+
+def test_column_names_are_kept(tmp_path):
+    model = srcl.SRCLRegressor().fit(X, Y)
+    model.feature_names_in_ = np.array(list("abcdé"), dtype=object)
+    srcl.save(model, tmp_path / "m")
+    names = srcl.load(tmp_path / "m").feature_names_in_
+    np.testing.assert_array_equal(names, model.feature_names_in_, strict=True)
+
+
+def city_block(images, references):
+    return np.abs(images[:, None] - references).sum(axis=2)
+
+
+class SRCLRegressor(srcl.SRCLRegressor):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: srcl.SRCLRegressor(distance=city_block).fit(X, Y), r"\.distance: city_block"),
+        (lambda: srcl.ImageGrader("texture", features=FunctionTransformer()), "FunctionTransf"),
+        (lambda: SRCLRegressor().fit(X, Y), "only srcl's own"),
+        (lambda: srcl.SRCLRegressor(), "not fitted"),
+        (lambda: "m.srcl", "model comes first"),
+    ],
+)
+def test_what_cannot_be_saved_is_refused_by_name_and_spoils_no_file(tmp_path, make, cause):
+    (tmp_path / "m").write_text("earlier")
+    with pytest.raises(ValueError, match=cause):
+        srcl.save(make(), tmp_path / "m")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@given(st.data())
+def test_any_changed_bit_or_lost_end_is_refused(tmp_path, content, data):
+    place = data.draw(st.integers(0, len(content) - 1) | st.integers(-400, -1))
+    flipped = bytearray(content)
+    flipped[place] ^= 1 << data.draw(st.integers(0, 7))
+    for damaged in (flipped, content[:place], content + b"\n"):
+        with pytest.raises(ValueError, match=r"m\.srcl: .*(damaged|not an srcl model)"):
+            load(tmp_path, damaged)
+
+
+def test_an_edited_file_is_refused(tmp_path, content):
+    def edit(manifest, _):
+        manifest["model"]["parameters"]["range_iterations"] = 9
+
+    with pytest.raises(ValueError, match=r"altered \(its checksum"):
+        load(tmp_path, repack(content, edit, sign=False))
+    assert load(tmp_path, repack(content, edit, sign=True)).range_iterations == 9
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda m, _: m.update(format_version=2, written_by="9.0"), "newer format 2 by srcl 9.0"),
+        (lambda m, _: m["model"].update({"class": "Pipeline"}), "the class 'Pipeline'"),
+        (lambda m, _: m["model"]["parameters"].update(novel=1), r"SRCLRegressor\.novel.*upgrade"),
+        (lambda m, _: m["model"]["fitted"].update(predict=1), r"SRCLRegressor\.predict"),
+    ],
+)
+def test_a_file_from_a_later_version_is_refused(tmp_path, content, change, cause):
+    with pytest.raises(ValueError, match=cause):
+        load(tmp_path, repack(content, change, sign=True))
+
+
+def test_nothing_is_ever_unpickled(tmp_path, content):
+    def pickle_an_array(_, members):
+        pickled = io.BytesIO()
+        np.save(pickled, np.array([{}]), allow_pickle=True)
+        members["0.npy"] = pickled.getvalue()
+
+    with pytest.raises(ValueError, match="allow_pickle=False"):
+        load(tmp_path, repack(content, pickle_an_array, sign=True))
+    with pytest.raises(ValueError, match="not an srcl model"):
+        load(tmp_path, pickle.dumps(srcl.SRCLRegressor()))
