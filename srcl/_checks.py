@@ -15,13 +15,22 @@ LARGEST = 1e50
 
 
 def check_number(
-    name: str, value: Any, kind: type, *, minimum: float, exclusive: bool = False, also: Any = ()
+    name: str,
+    value: Any,
+    kind: type,
+    *,
+    minimum: float,
+    maximum: float = math.inf,
+    exclusive: bool = False,
+    also: Any = (),
 ) -> None:
-    """Refuse all but a finite number from `minimum` up, or one of the values in `also`."""
+    """Refuse all but a finite number within the bounds, or one of the values in `also`."""
     if (value is None or isinstance(value, str)) and value in also:
         return
     is_number = isinstance(value, kind) and not isinstance(value, bool)
     if is_number and minimum <= value < math.inf and not (exclusive and value == minimum):
+        if float(value) > maximum:
+            raise ValueError(f"{name} must be at most {maximum:g}, got {value!r}.")
         return
     noun = "an integer" if kind is Integral else "a finite number"
     bound = f"above {minimum}" if exclusive else f"of at least {minimum}"

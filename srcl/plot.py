@@ -63,12 +63,13 @@ def plot_weights(
         raise ValueError("axes must be two Axes: one for before the constraint, one for after.")
     history, grades = explanation.history[index], explanation.reference_grades
     outcome = "After the range constraint" if len(history) > 1 else "Final (no constraint used)"
+    initial, final = explanation.initial_weights[index], explanation.weights[index]
+    panels = [
+        (initial, _heaviest(initial, top), history[0], "Before the range constraint"),
+        (final, _heaviest(final, top), history[-1], outcome),
+    ]
     before, after = _new_axes(2) if axes is None else axes
-    for ax, weights, grade, title in (
-        (before, explanation.initial_weights[index], history[0], "Before the range constraint"),
-        (after, explanation.weights[index], history[-1], outcome),
-    ):
-        shown = _heaviest(weights, top)
+    for ax, (weights, shown, grade, title) in zip((before, after), panels, strict=True):
         ax.axhline(0, color="0.6", linewidth=0.8)
         ax.vlines(grades[shown], 0, weights[shown], color="C0", linewidth=1)
         ax.scatter(grades[shown], weights[shown], s=16, color="C0")

@@ -55,7 +55,9 @@ class SquaredDistances:
         if callable(self._distance):
             return self._checked(self._distance(X, self._references), len(X)) ** 2
         if self._distance == "chi2":
-            return (additive_chi2_kernel(X, self._references) / 2) ** 2
+            # scikit-learn's kernel refuses read-only arrays.
+            writable = (np.require(side, requirements="W") for side in (X, self._references))
+            return (additive_chi2_kernel(*writable) / 2) ** 2
         if self._distance == "surface":
             return euclidean_distances(X @ self._basis, self._surfaces, squared=True)
         if self._distance == "gaussian":

@@ -11,11 +11,11 @@ from sklearn.metrics.pairwise import euclidean_distances
 from srcl.grading._distances import Distance, Floats, SquaredDistances
 
 # Each "auto" penalty as a multiple of its natural unit.
-_SUM = 10.0
-_DISTANCE = {"llc": 1.0, "sc": 0.0, "sdc": 1.0, "ssgl": 1.0}
-_RANGE = 0.1
-_L1 = 0.02
-_GROUP = 0.002
+_SUM = 3.0
+_DISTANCE = {"llc": 0.5, "sc": 0.0, "sdc": 0.3, "ssgl": 0.5}
+_RANGE = 20.0  # A weak constraint lets eq. 20 drift toward the commonest grades.
+_L1 = 0.04
+_GROUP = 0.004
 
 _MOST_SURVEYED = 400
 _MOST_PAIRED = 200

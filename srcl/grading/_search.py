@@ -18,10 +18,11 @@ from srcl.grading._references import Queries, ReferenceSet
 # Multiples of the "auto" penalties, with the one to prefer in a tie first.
 _DISTANCE_FACTORS = {
     "llc": (1, 0.3, 3, 0.1, 10, 0.03, 30),
-    "sdc": (1, 0.3, 3, 0.1, 10, 0.03),
+    "sdc": (1, 0.3, 3, 0.1, 10, 30),
     "ssgl": (1, 0.2, 5),
 }
-_RANGE_FACTORS = (1, 0.25, 4)
+_L1_FACTORS = (1, 4)
+_RANGE_FACTORS = (1, 0.2, 0.04)
 _LARS_STEPS = (100, 50, 25)
 _READOUTS = ("linear", "squared")
 
@@ -49,14 +50,21 @@ class Candidate:
         }
 
 
-def variants(default: Objective) -> list[Objective]:
+def variants(default: Objective, auto_l1_penalty: float) -> list[Objective]:
     """The objectives to try for one method, around its default."""
     if default.method == "sc":
         return [replace(default, lars_steps=steps) for steps in _LARS_STEPS]
-    return [
+    objectives = [
         replace(default, distance_penalty=factor * default.distance_penalty)
         for factor in _DISTANCE_FACTORS[default.method]
     ]
+    if default.method == "sdc":
+        # With very few features, the path uses up a fixed number of steps on distant references.
+        objectives += [
+            replace(default, lars_steps=None, l1_penalty=factor * auto_l1_penalty)
+            for factor in _L1_FACTORS
+        ]
+    return objectives
 
 
 class Search:

@@ -33,6 +33,7 @@ __all__ = ["SRCLRegressor"]
 _PENALTIES = ("range_penalty", "distance_penalty", "l1_penalty", "group_penalty", "sum_penalty")
 # Bounds the copy of the images' features that each batch makes.
 _MOST_BATCH_VALUES = 2**23
+_MOST_ITERATIONS = 10_000
 
 
 class SRCLRegressor(RegressorMixin, BaseEstimator):
@@ -70,7 +71,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         as ``scipy.spatial.distance.cdist`` does.
     bandwidth : float or "auto", default="auto"
         Sigma of the "gaussian" distance ``exp(|x - r|^2 / (2 sigma^2))``.
-    range_iterations : int, default=3
+    range_iterations : int, default=2
         The most alternations. Reaching it is normal and does not warn.
     tol : float, default=1e-4
         An image has settled when its grade moves by no more than this share
@@ -132,7 +133,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         sum_penalty: float | str = "auto",
         distance: Distance = "euclidean",
         bandwidth: float | str = "auto",
-        range_iterations: int = 3,
+        range_iterations: int = 2,
         tol: float = 1e-4,
         readout: str = "auto",
         lars_steps: int | None = 100,
@@ -268,9 +269,13 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         check_choice("readout", self.readout, READOUTS)
         check_distance(self.distance)
         for name in _PENALTIES:
-            check_number(name, getattr(self, name), Real, minimum=0, also=("auto",))
-        check_number("bandwidth", self.bandwidth, Real, minimum=1e-100, also=("auto",))
-        check_number("range_iterations", self.range_iterations, Integral, minimum=0)
+            check_number(name, getattr(self, name), Real, minimum=0, maximum=1e200, also=("auto",))
+        check_number(
+            "bandwidth", self.bandwidth, Real, minimum=1e-100, maximum=1e100, also=("auto",)
+        )
+        check_number(
+            "range_iterations", self.range_iterations, Integral, minimum=0, maximum=_MOST_ITERATIONS
+        )
         check_number("tol", self.tol, Real, minimum=0)
         check_number("lars_steps", self.lars_steps, Integral, minimum=1, also=(None,))
         check_number("n_grade_bands", self.n_grade_bands, Integral, minimum=1)

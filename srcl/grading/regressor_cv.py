@@ -201,7 +201,9 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
     def _check_parameters(self) -> None:
         self._regressor()._check_parameters()
         self._methods(0)
-        check_number("max_range_iterations", self.max_range_iterations, Integral, minimum=0)
+        check_number(
+            "max_range_iterations", self.max_range_iterations, Integral, minimum=0, maximum=100
+        )
         if not hasattr(self.cv, "split") and not np.iterable(self.cv):
             check_number("cv, unless a splitter,", self.cv, Integral, minimum=2)
 
@@ -225,7 +227,7 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
         objectives = []
         for method in self._methods(len(grades)):
             model.set_params(method=method)._adopt(features, grades, scales)
-            objectives += variants(model._objective())
+            objectives += variants(model._objective(), scales.auto_penalties(method)["l1_penalty"])
         search = Search(model._reference_set, grades, folds, tol=model.tol, n_jobs=self.n_jobs)
         candidates = search.run(objectives, model.range_penalty_, self.max_range_iterations)
         best = search.choose(candidates, groups)

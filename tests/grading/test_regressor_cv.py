@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from grading_cases import METHODS, graded_profiles, split_profiles
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RepeatedKFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from srcl import SRCLRegressor, SRCLRegressorCV
+from srcl.grading import _folds, _references
+from srcl.grading._intervals import conformal_intervals
+from srcl.grading._search import Candidate, Search
+
+
+def quick(**options):
+    return SRCLRegressorCV(**{"methods": ["sdc"], "cv": 3, "max_range_iterations": 1} | options)
+
+
+@parametrize_with_checks([quick(cv=2)])
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_grid_search_over_a_pipeline():
+    references, grades, images, truth = split_profiles(60, 30)
+    grid = {"srclregressorcv__positive": [False, True]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), quick()), grid, cv=2, error_score="raise")
+    assert search.fit(references, grades).score(images, truth) > 0.9
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_candidate_scores_as_separate_fits_on_the_folds_would(method):
+    X, grades = graded_profiles(30, 20)
+    model = quick(methods=[method], cv=KFold(3), max_range_iterations=2).fit(X, grades)
+    centred, results = X - model.best_estimator_.center_, model.cv_results_
+
+    def out_of_fold(parameters):
+        single = SRCLRegressor(sum_penalty=model.best_estimator_.sum_penalty_, **parameters)
+        folds = KFold(3).split(X)
+        return np.hstack([single.fit(centred[a], grades[a]).predict(centred[b]) for a, b in folds])
+
+    for row in range(0, len(results["method"]), 3):
+        parameters = {name: results[name][row] for name in model.best_params_}
+        error = np.abs(out_of_fold(parameters) - grades).mean()
+        assert error == pytest.approx(results["mean_absolute_error"][row], abs=1e-7)
+    np.testing.assert_allclose(
+        out_of_fold(model.best_params_), model.out_of_fold_grades_, atol=1e-7
+    )
+
+
+def test_the_default_search_covers_every_choice_with_one_gram_matrix(monkeypatch):
+    references, grades, images, _ = split_profiles(30)
+    built, gram = [], _references.Gram
+    monkeypatch.setattr(_references, "Gram", lambda atoms: built.append(atoms) or gram(atoms))
+    model = SRCLRegressorCV(cv=3).fit(references, grades)
+    assert len(built) == 1
+    assert set(model.cv_results_["method"]) == set(METHODS)
+    assert set(model.cv_results_["range_iterations"]) == {0, 1, 2, 3, 4}
+    assert set(model.cv_results_["readout"]) == {"linear", "squared"}
+    refitted = SRCLRegressor(**model.best_params_).fit(references, grades)
+    np.testing.assert_array_equal(model.predict(images), refitted.predict(images))
+    np.testing.assert_array_equal(model.explain(images).grades, refitted.predict(images))
+
+
+def test_neither_threads_nor_units_change_the_result():
+    references, grades, images, _ = split_profiles(40)
+    model = quick(methods="auto")
+    expected = model.fit(references, grades).predict_interval(images)
+    threaded = model.set_params(n_jobs=2).fit(references, grades).predict_interval(images)
+    np.testing.assert_array_equal(threaded, expected)
+    rescaled = model.fit(1e-6 * references, 100 * grades).predict_interval(1e-6 * images)
+    np.testing.assert_allclose(rescaled / 100, expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("cv", [5, GroupKFold(3)])
+def test_groups_keep_one_eye_from_grading_the_other(cv):
+    rng = np.random.default_rng(0)
+    X = np.repeat(rng.normal(size=(30, 20)), 2, axis=0) + rng.normal(scale=0.01, size=(60, 20))
+    grades = np.repeat(rng.normal(size=30), 2)
+    patients = [f"patient {row // 2}" for row in range(60)]
+    leaky, grouped = quick(cv=60).fit(X, grades), quick(cv=cv).fit(X, grades, groups=patients)
+    assert np.abs(leaky.out_of_fold_grades_ - grades).mean() < 0.05
+    assert np.abs(grouped.out_of_fold_grades_ - grades).mean() > 0.5
+    strangers = rng.normal(size=(50, 20))
+    assert leaky.explain(strangers).unfamiliar.all()
+    assert grouped.explain(strangers).unfamiliar.mean() < 0.1
+
+
+@pytest.mark.parametrize(("scatter", "chosen"), [(0.0, 1), (0.9, 0)])
+def test_the_constraint_must_win_by_a_standard_error(scatter, chosen):
+    search = object.__new__(Search)
+    search.held_out, search.truth, search._grades = np.arange(40), np.zeros(40), np.arange(2)
+    errors = [np.ones(40), 0.95 + scatter * np.resize([1, -1], 40)]
+    candidates = [Candidate(None, t, t, "linear", e, e.mean()) for t, e in enumerate(errors)]
+    assert search.choose(candidates, np.arange(40)) is candidates[chosen]
+
+
+def test_many_references_are_sampled_and_repeats_averaged(monkeypatch):
+    X, grades = graded_profiles(40)
+    monkeypatch.setattr(_folds, "_MOST_HELD_OUT", 15)
+    model = quick(cv=RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)).fit(X, grades)
+    errors = np.abs(model.out_of_fold_grades_ - grades)
+    assert np.isfinite(errors).sum() == 15 and len(model.calibration_errors_) == 30
+    assert np.nanmean(errors) < 0.06
+
+
+def test_90_percent_intervals_cover_held_out_grades():
+    coverages = []
+    for seed in range(12):
+        references, grades, images, truth = split_profiles(80, 200, 20, seed=seed, noise=0.3)
+        model = quick(methods=["sdc", "llc"], cv=5).fit(references, grades)
+        low, high = model.predict_interval(images).T
+        coverages.append(np.mean((low <= truth) & (truth <= high)))
+    assert 0.87 <= np.mean(coverages) <= 0.95
+
+
+@pytest.mark.parametrize(
+    ("confidence", "expected"), [(0.5, [45, 55]), (0.9, [41, 59]), (0.91, [0, 100])]
+)
+def test_the_half_width_is_the_conformal_rank(confidence, expected):
+    intervals = conformal_intervals(np.array([50.0]), np.arange(1, 10), confidence, np.arange(101))
+    assert intervals.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("options", "groups", "cause"),
+    [
+        ({"methods": []}, None, "methods is empty"),
+        ({"methods": ["svr"]}, None, "methods must be one of"),
+        ({"cv": 1}, None, "cv"),
+        ({"cv": []}, None, "at least one split"),
+        ({"max_range_iterations": -1}, None, "max_range_iterations"),
+        ({}, ["a"] * 6, "at least two groups"),
+        ({}, [1, 2], "one label for each"),
+        ({"cv": [([0, 1, 2], [3, 4, 5])]}, list("aabbcc"), "both sides of a split"),
+    ],
+)
+def test_bad_options_are_named(options, groups, cause):
+    with pytest.raises(ValueError, match=cause):
+        quick(**options).fit(*graded_profiles(6), groups=groups)
+
+
+def test_a_percentage_is_not_a_confidence():
+    X, grades = graded_profiles(6)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        quick().fit(X, grades).predict_interval(X, confidence=90)
