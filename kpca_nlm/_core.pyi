@@ -2,6 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 def float_lanes() -> int: ...
+def nl_means_divide(sums: NDArray[np.float32], channels: int) -> None: ...
 def nl_means_flat(
     pixels: NDArray[np.float32],
     sums: NDArray[np.float32],
@@ -139,5 +140,8 @@ def restore_box(
     energy: NDArray[np.float32],
     levels: NDArray[np.float32],
     threshold: float,
+    floor: float,
     estimate: NDArray[np.float32],
 ) -> None: ...
+def change_box(box: tuple[int, ...], values: NDArray[np.float32], valid: NDArray[np.float32], low: float, high: float, estimate: NDArray[np.float32]) -> None: ...
+def confine_box(box: tuple[int, ...], valid: NDArray[np.float32], limit: float, values: NDArray[np.float32]) -> None: ...

@@ -7,6 +7,7 @@ pixel's result does not depend on the block that it falls in.
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import time
@@ -58,19 +59,6 @@ class Blocks:
         steps = [math.prod(self.outer[axis + 1 :]) for axis in range(len(shape))]
         self.strides = np.array(steps, dtype=np.intp)
         self.origin = sum(edge * step for edge, step in zip(margin, steps, strict=True))
-        self.core = _window(margin, self.shape)
-
-    def pad(self, image: NDArray[Any], *, reflect: bool = True) -> NDArray[Any]:
-        """Extend the leading axes of an image so that every block has its whole margin."""
-        for axis, (size, side, edge) in enumerate(
-            zip(self.image_shape, self.shape, self.margin, strict=True)
-        ):
-            index = np.arange(-edge, size + -size % side + edge)
-            period = max(2 * size - 2, 1)
-            image = image.take(np.minimum(index % period, -index % period), axis)
-            if not reflect:
-                np.moveaxis(image, axis, 0)[(index < 0) | (index >= size)] = 0
-        return image
 
     def allocate(self, *shapes: Shape) -> list[Vectors]:
         """Aligned zeros of each shape, with a last axis for the lanes.
@@ -86,16 +74,33 @@ class Blocks:
             for start, size, shape in zip(starts, sizes, shapes, strict=False)
         ]
 
-    def gather(self, padded: NDArray[Any], corners: Sequence[Shape], vectors: Vectors) -> None:
-        """Copy the block at each corner, with its margin, into one lane."""
+    def gather(self, image: NDArray[Any], corners: Sequence[Shape], vectors: Vectors) -> None:
+        """Copy the block at each corner into one lane, mirroring where its margin overhangs."""
         for lane, corner in enumerate(corners):
-            vectors[..., lane] = padded[_window(corner, self.outer)]
+            spans = zip(corner, self.margin, self.outer, self.image_shape, strict=True)
+            windows, indices = zip(
+                *(_mirrored(c - m, n, size) for c, m, n, size in spans), strict=True
+            )
+            block = image[windows]
+            for axis, index in enumerate(indices):
+                block = block if index is None else block.take(index, axis)
+            vectors[..., lane] = block
 
-    def scatter(self, vectors: Vectors, corners: Sequence[Shape], image: NDArray[Any]) -> None:
-        """Copy each lane, which has no margin, to its block of the image."""
+    def mark_inside(self, corners: Sequence[Shape], vectors: Vectors) -> None:
+        """Put 1 where a block's pixel is in the image, and 0 where it is mirrored."""
+        vectors.fill(0)
         for lane, corner in enumerate(corners):
-            target = image[_window(corner, self.shape)]
-            target[...] = vectors[(*map(slice, target.shape), lane)]
+            first = np.subtract(self.margin, corner)
+            vectors[(*map(slice, first.clip(0), first + self.image_shape), lane)] = 1
+
+    def cores(
+        self, vectors: Vectors, corners: Sequence[Shape]
+    ) -> Iterator[tuple[tuple[slice, ...], Vectors]]:
+        """Each block's place in the image, and its lane without the margin."""
+        for lane, corner in enumerate(corners):
+            limits = zip(corner, self.shape, self.image_shape, strict=True)
+            shape = tuple(min(side, size - start) for start, side, size in limits)
+            yield _window(corner, shape), vectors[(*_window(self.margin, shape), ..., lane)]
 
     def run(self, worker: Worker) -> None:
         """Share the groups of blocks among threads.
@@ -126,6 +131,16 @@ def _take_turn(worker: Iterator[None]) -> bool:
 
 def _window(corner: Shape, shape: Shape) -> tuple[slice, ...]:
     return tuple(slice(start, start + size) for start, size in zip(corner, shape, strict=True))
+
+
+@functools.lru_cache(maxsize=128)
+def _mirrored(start: int, length: int, size: int) -> tuple[slice, NDArray[np.intp] | None]:
+    """The part of an axis that a run of pixels reads, and their places in it if they overhang."""
+    if 0 <= start <= size - length:
+        return slice(start, start + length), None
+    run, period = np.arange(start, start + length), max(2 * size - 2, 1)
+    index = np.minimum(run % period, -run % period)
+    return slice(index.min(), index.max() + 1), index - index.min()
 
 
 def _block_shape(shape: Shape, n_lanes: int, widest: int, volume: int) -> Shape:

@@ -22,7 +22,6 @@ __all__ = ["denoise_nl_means"]
 
 _CUTOFF = 5.0
 _BITS_PER_E_FOLD = 2**23 / math.log(2)
-_OWN_WEIGHT = 1 - 60801 / 2**21  # Schraudolph's exp(0)
 _LARGEST_PATCH = {2: 129, 3: 25, 4: 11}
 _LARGEST_WINDOW = {2: 1025, 3: 129, 4: 41}
 _LARGEST_VALUE = 1e37  # any difference of two stays finite in float32
@@ -177,26 +176,26 @@ def _filter(
     Unlike a mean of values, that keeps its precision under any offset.
     """
     blocks, channels = patches.blocks, image.shape[-1]
-    padded = blocks.pad(levels.as_float32(image))
-    change = np.empty(image.shape, image.dtype)
+    source, result = levels.as_float32(image), np.empty(image.shape, image.dtype)
 
     def worker(groups: Iterator[Sequence[Shape]]) -> Iterator[None]:
         pixels, sums, workspace = blocks.allocate(
-            (*blocks.outer, padded.shape[-1]), (*blocks.outer, channels + 1), (patches.workspace,)
+            (*blocks.outer, source.shape[-1]), (*blocks.outer, channels + 1), (patches.workspace,)
         )
         for corners in groups:
-            blocks.gather(padded, corners, pixels)
-            yield from patches.add_pairs(pixels, sums, workspace, corners)
-            core = sums[blocks.core]
-            blocks.scatter(core[..., :-1, :] / (core[..., -1:, :] + _OWN_WEIGHT), corners, change)
             sums.fill(0)
+            blocks.gather(source, corners, pixels)
+            yield from patches.add_pairs(pixels, sums, workspace, corners)
+            _core.nl_means_divide(sums.ravel(), channels)
+            for place, change in blocks.cores(sums[..., :-1, :], corners):
+                if levels.exponent:  # in two halves, as the whole could overflow
+                    half = np.ldexp(change, levels.exponent - 1, dtype=image.dtype)
+                    result[place] = image[place] + half + half
+                else:
+                    np.add(image[place], change, out=result[place])
 
     blocks.run(worker)
-    if levels.exponent:
-        half = np.ldexp(change, levels.exponent - 1)  # the whole could overflow
-        return np.asarray(image + half + half)
-    change += image
-    return change
+    return result
 
 
 def _forward_shifts(reach: Sequence[int]) -> list[Shape]:
@@ -293,7 +292,6 @@ class _GaussianPatches:
         *spatial, channels = shape
         reach = tuple(min(distance, length - 1) for length in spatial)
         self.blocks = _plan_blocks(shape, size, reach, n_jobs)
-        self.inside = self.blocks.pad(np.ones(spatial, dtype=bool), reflect=False)
         self.shifts = np.array(_forward_shifts(reach), dtype=np.intp)
         taps = np.exp(-2 * np.linspace(-1, 1, size) ** 2)
         self.rule = (
@@ -309,7 +307,7 @@ class _GaussianPatches:
     ) -> Iterator[None]:
         blocks = self.blocks
         inside, ring = np.split(workspace, [math.prod(blocks.outer)])
-        blocks.gather(self.inside, corners, inside.reshape(*blocks.outer, -1))
+        blocks.mark_inside(corners, inside.reshape(*blocks.outer, -1))
         arrays = pixels.ravel(), inside.ravel(), sums.ravel(), ring.ravel()
         for shifts in in_calls(self.shifts, self.work_per_shift):
             _core.nl_means_gaussian(*arrays, *_layout(blocks, pixels, sums), shifts, *self.rule)

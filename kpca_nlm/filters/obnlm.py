@@ -31,7 +31,7 @@ _DEFAULT_OFFSET = 100 / 255
 _LARGEST_PATCH = {2: 51, 3: 15}
 _LARGEST_DISTANCE = {2: 100, 3: 15}
 _WIDEST_BLOCK = 64
-_BLOCK_VOLUME = 40_000
+_BLOCK_VOLUME = {1: 64, 2: 16_384, 3: 40_000}
 _OVERRUN = 4  # the kernel rounds its columns and its shifts up to multiples of three
 _SAMPLED_PAIRS = 1024
 
@@ -172,7 +172,7 @@ class _Grid:
             shape,
             tuple(far + 2 * radius for far in reach),
             widest=_WIDEST_BLOCK,
-            volume=_BLOCK_VOLUME,
+            volume=_BLOCK_VOLUME[len(shape)],
             work=math.prod(2 * far + 1 for far in reach),
             n_jobs=n_jobs,
             multiple=step,
@@ -190,16 +190,16 @@ class _Grid:
         return offsets
 
     def _coverage(self) -> Vectors:
-        """How many patches hold each pixel of a block, with an axis for the lanes."""
+        """How many patches hold each pixel of a block."""
         counts = []
         for side in self.blocks.shape:
-            position = np.arange(side) + self.overhang
+            position = np.arange(side, dtype=np.float32) + self.overhang
             counts.append(position // self.step - (position - self.size) // self.step)
-        return np.asarray(functools.reduce(np.multiply.outer, counts)[..., None], dtype=np.float32)
+        return np.asarray(functools.reduce(np.multiply.outer, counts))
 
     def restore(self, values: Vectors, rule: tuple[int, float, float, float]) -> Vectors:
         blocks, coverage = self.blocks, self._coverage()
-        padded, restored = blocks.pad(values), np.empty(values.shape, dtype=np.float32)
+        restored = np.empty(values.shape, dtype=np.float32)
         volume, n_patches = math.prod(blocks.outer), self.n_columns // self.step + 1
         scratch = (n_patches + 2) * (len(self.shifts) + 4) + (self.n_columns + 3) * (
             self.window + 2
@@ -215,15 +215,16 @@ class _Grid:
             pixels = planes[0, :volume].reshape(sums.shape)
             planes, workspace = planes.reshape(4, -1), workspace.ravel()
             for corners in groups:
-                blocks.gather(padded, corners, pixels)
+                sums.fill(0)
+                blocks.gather(values, corners, pixels)
                 _core.obnlm_prepare(planes, blocks.strides, taps, rule[1])
                 for starts in in_calls(self.starts, work):
                     _core.obnlm_grid_rows(
                         planes, sums.ravel(), workspace, starts, *layout, blocks.shape[-1], *rule
                     )
                     yield
-                blocks.scatter(sums[blocks.core] / coverage, corners, restored)
-                sums.fill(0)
+                for place, total in blocks.cores(sums, corners):
+                    np.divide(total, coverage[tuple(map(slice, total.shape))], out=restored[place])
 
         blocks.run(worker)
         return restored

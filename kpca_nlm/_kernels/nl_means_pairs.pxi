@@ -1,0 +1,92 @@
+# What the two modes of non-local means share: the pixels, the weight curve and the sums.
+
+# The tags of a fused type make one copy of a function for each, with its channel count fixed.
+ctypedef struct GreyPixels:
+    char unused
+
+ctypedef struct ColourPixels:
+    char unused
+
+ctypedef struct AnyPixels:
+    char unused
+
+ctypedef fused PixelKind:
+    GreyPixels
+    ColourPixels
+    AnyPixels
+
+cdef struct PixelFormat:
+    Py_ssize_t channels
+    Py_ssize_t width  # vectors a pixel; twice the channels where each has a low-order part
+
+
+cdef inline Py_ssize_t pair_count(Py_ssize_t length, Py_ssize_t shift) noexcept nogil:
+    """How many pairs at this shift have a pixel within a block of this length."""
+    return length + max(shift, -shift)
+
+
+cdef inline PixelFormat fixed_format(const PixelKind *kind, PixelFormat format) noexcept nogil:
+    if PixelKind is GreyPixels:
+        return PixelFormat(1, 1)
+    elif PixelKind is ColourPixels:
+        return PixelFormat(3, 3)
+    else:
+        return format
+
+
+cdef inline vf channel_difference(
+    const vf *own, const vf *partner, Py_ssize_t channel, PixelFormat format
+) noexcept nogil:
+    cdef vf difference = vf_sub(partner[channel], own[channel])
+    cdef Py_ssize_t low = format.channels + channel
+    if format.width >= 2 * format.channels:
+        difference = vf_add(difference, vf_sub(partner[low], own[low]))
+    return difference
+
+
+cdef inline vf add_squared_difference(
+    vf total, const vf *own, const vf *partner, PixelFormat format
+) noexcept nogil:
+    cdef Py_ssize_t channel
+    cdef vf difference
+    for channel in range(format.channels):
+        difference = channel_difference(own, partner, channel, format)
+        total = vf_fma(difference, difference, total)
+    return total
+
+
+cdef inline void exchange(
+    vf weight, const vf *pixels, vf *sums, Py_ssize_t own, Py_ssize_t partner, PixelFormat format
+) noexcept nogil:
+    """Let each pixel of a pair pull the other towards itself."""
+    cdef vf *own_sums = sums + own * (format.channels + 1)
+    cdef vf *partner_sums = sums + partner * (format.channels + 1)
+    cdef Py_ssize_t channel
+    cdef vf difference
+    for channel in range(format.channels):
+        difference = channel_difference(
+            pixels + own * format.width, pixels + partner * format.width, channel, format
+        )
+        own_sums[channel] = vf_fma(weight, difference, own_sums[channel])
+        partner_sums[channel] = vf_fnma(weight, difference, partner_sums[channel])
+    own_sums[format.channels] = vf_add(own_sums[format.channels], weight)
+    partner_sums[format.channels] = vf_add(partner_sums[format.channels], weight)
+
+
+cdef inline vf schraudolph_weight(vf distance, vf slope) noexcept nogil:
+    """exp(-distance slope ln(2) / 2^23), on the piecewise linear curve of scikit-image."""
+    cdef vf bits_at_zero = vf_set(127 * 2 ** 23 - 8 * 60801)
+    return vf_int_as_bits(vf_min(vf_fnma(distance, slope, bits_at_zero), bits_at_zero))
+
+
+def nl_means_divide(float[::1] sums, Py_ssize_t channels):
+    """Divide each pixel's weighted differences by its weights, its own included."""
+    cdef Py_ssize_t channel
+    cdef vf own_weight = schraudolph_weight(vf_set(0), vf_set(0)), weight
+    cdef vf *pixel = as_vectors(sums)
+    with nogil:
+        for _ in range(sums.shape[0] // (VF_LANES * (channels + 1))):
+            weight = vf_add(pixel[channels], own_weight)
+            for channel in range(channels):
+                pixel[channel] = vf_div(pixel[channel], weight)
+            pixel += channels + 1
