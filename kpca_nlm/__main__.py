@@ -1,0 +1,4 @@
+from kpca_nlm.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="kpca-nlm")

@@ -1,0 +1,132 @@
+"""Finds what was drawn over a scan: text, callipers, boxes and traces.
+
+Brightness cannot tell these from tissue, which may be as white. Sharpness can: an echo has passed
+through the beam, so it is no sharper than the speckle round it, while a drawing steps at once.
+Brightness is in levels from 0 to 255 throughout.
+"""
+
+import numpy as np
+from scipy import ndimage
+
+from ._masks import NEIGHBOURS, grow, shrink, spread
+from ._source import Mask, Plane
+
+_STEP = 24  # The least step from a mark to its background.
+_CREST = 60  # The least second difference on a smoothed mark,
+_CREST_RATIO = 12  # and how many times the typical one round it.
+_BLOCK = 8
+_LINE_RADIUS = 5
+_EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
+
+
+def find_marks(levels: Plane) -> Mask:
+    """Return the drawn pixels, with a margin for their outlines and shadows."""
+    if min(levels.shape) < 3:
+        return np.zeros(levels.shape, bool)
+    levels = np.rint(levels).astype(np.int16)
+    edges = _edges(levels)
+    return grow(_solid_marks(levels, edges) | _smoothed_marks(levels, edges), 2)
+
+
+def find_still_marks(samples: Plane, fan: Mask) -> Mask:
+    """Return the pixels that keep one value through a loop while those round them change."""
+    change = np.ptp(samples, axis=0)
+    lit = fan & (samples.max(axis=0) > _STEP)
+    if len(samples) < 6 or np.count_nonzero(change[lit]) < 0.8 * np.count_nonzero(lit):
+        return np.zeros(fan.shape, bool)
+    return grow(lit & (change == 0) & (ndimage.uniform_filter(change, 15) > _STEP / 3), 1)
+
+
+def _edges(levels: Plane) -> Mask:
+    """Return the pixels that are a step brighter than a neighbour."""
+    edges = np.zeros(levels.shape, bool)
+    for before, after in NEIGHBOURS:
+        rise = levels[after] - levels[before]
+        edges[after] |= rise >= _STEP
+        edges[before] |= rise <= -_STEP
+    return edges
+
+
+def _solid_marks(levels: Plane, edges: Mask) -> Mask:
+    """Find shapes of one exact value that end abruptly, unlike saturated tissue."""
+    marks = np.zeros(levels.shape, bool)
+    for ink in _ink_levels(levels[edges]):
+        inked = levels == ink
+        labels, n_shapes = ndimage.label(inked, _EIGHT_NEIGHBOURS)
+        shape_of_pixel = labels[inked]
+        sides, abrupt_sides = (
+            np.bincount(shape_of_pixel, counts, n_shapes + 1) for counts in _sides(levels, inked)
+        )
+        is_large = np.bincount(shape_of_pixel, minlength=n_shapes + 1) >= 6
+        drawn = is_large & (abrupt_sides > 0.7 * sides)
+        # Where the value is mostly ink, its lone pixels are the dots of a dotted line.
+        if abrupt_sides[drawn].sum() > 0.2 * abrupt_sides.sum():
+            drawn |= abrupt_sides > 0.7 * sides
+        marks[inked] |= drawn[shape_of_pixel]
+    return marks
+
+
+def _ink_levels(edge_levels: Plane) -> Plane:
+    """Return the levels that many more edges have than the levels near them do."""
+    counts = np.bincount(edge_levels, minlength=256)
+    others = np.ones(17, bool)
+    others[8] = False
+    nearby = ndimage.maximum_filter(counts, footprint=others, mode="constant")
+    return np.flatnonzero(counts >= 6 + 1.5 * nearby)
+
+
+def _sides(levels: Plane, inked: Mask) -> tuple[Plane, Plane]:
+    """Count, for each inked pixel, its sides that face another value, and the abrupt ones."""
+    padded = np.pad(levels, 2, mode="edge")
+    width, values = padded.shape[1], padded.ravel()
+    at = np.flatnonzero(np.pad(inked, 2))
+    offsets = np.array([[1], [-1], [width], [-width]])
+    step = values[at] - values[at + offsets]
+    next_step = values[at + offsets] - values[at + 2 * offsets]
+    abrupt = (step >= _STEP) & (step > 2 * next_step)
+    return np.count_nonzero(step, axis=0), np.count_nonzero(abrupt, axis=0)
+
+
+def _smoothed_marks(levels: Plane, edges: Mask) -> Mask:
+    """Find anti-aliased, scaled or compressed marks, whose values are not exact."""
+    (sharp_down, keen_down), (sharp_across, keen_across) = (
+        _crests(levels, axis) for axis in (0, 1)
+    )
+    # A bright interface is sharp along the beam only. A glyph is sharp both ways.
+    seeds = (sharp_down & grow(sharp_across, 3)) | (sharp_across & grow(sharp_down, 3))
+    seeds |= _ruled(levels, sharp_down, axis=1) | _ruled(levels, sharp_across, axis=0)
+    if not seeds.any():
+        return seeds
+    strokes = keen_down | keen_across
+    labels, n_shapes = ndimage.label(grow(strokes, 1), _EIGHT_NEIGHBOURS)
+    # A point target has one crest; a glyph has many.
+    drawn = np.bincount(labels[seeds], minlength=n_shapes + 1) >= 6
+    marks = spread(drawn[labels] & seeds, labels > 0, 8) & strokes
+    return spread(marks, edges, 1)
+
+
+def _crests(levels: Plane, axis: int) -> tuple[Mask, Mask]:
+    """Return where brightness bends down far more sharply than nearby, and half as sharply."""
+    before, after = NEIGHBOURS[axis]
+    bend = np.zeros_like(levels)
+    slope = levels[after] - levels[before]
+    bend[after][before] = slope[before] - slope[after]
+    threshold = np.maximum(_CREST, _CREST_RATIO * _typical(np.abs(bend))).astype(np.int16)
+    threshold = threshold.repeat(_BLOCK, 0).repeat(_BLOCK, 1)[: bend.shape[0], : bend.shape[1]]
+    return bend >= threshold, 2 * bend >= threshold
+
+
+def _typical(magnitudes: Plane) -> Plane:
+    """Return each block's geometric mean over its neighbourhood, which a mark hardly moves."""
+    padded = np.pad(magnitudes, [(0, -size % _BLOCK) for size in magnitudes.shape], mode="edge")
+    logs = np.log(padded + np.float32(1)).reshape(-1, _BLOCK, padded.shape[1]).mean(axis=1)
+    logs = logs.reshape(len(logs), -1, _BLOCK).mean(axis=2)
+    return np.expm1(ndimage.uniform_filter(logs, 3))
+
+
+def _ruled(levels: Plane, sharp: Mask, axis: int) -> Mask:
+    """Return the straight runs of `sharp` along `axis` whose brightness hardly changes."""
+    before, after = NEIGHBOURS[axis]
+    steady = sharp.copy()
+    steady[after] &= np.abs(levels[after] - levels[before]) < _STEP
+    return grow(shrink(steady, _LINE_RADIUS, (axis,)), _LINE_RADIUS, (axis,)) & sharp

@@ -1,0 +1,94 @@
+"""Tells the colours of B-mode, which follow brightness along one curve, from Doppler and graphics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ._source import Mask, Plane
+
+_RED, _BLUE = np.float32(0.299), np.float32(0.114)  # Their shares of luma, by ITU-R BT.601.
+_LEVELS = np.arange(256)
+_BAND = 4  # Levels of brightness that share one point of the curve.
+_WINDOW = 12  # How far the curve may move from one band to the next.
+_DARK = 24  # Below this level every tint is nearly grey.
+_MAX_SAMPLES = 100_000
+
+
+def split_colour(rgb: Plane) -> tuple[Plane, Plane]:
+    """Return luma, and chroma as red and blue less green. Grey keeps its exact value."""
+    exact = np.float64 if rgb.dtype == np.float64 else np.float32
+    red, green, blue = (rgb[..., channel].astype(exact) for channel in range(3))
+    chroma = np.stack([red - green, blue - green])
+    return green + _RED * chroma[0] + _BLUE * chroma[1], chroma
+
+
+def join_colour(luma: Plane, chroma: Plane) -> Plane:
+    """Undo `split_colour`."""
+    green = luma - _RED * chroma[0] - _BLUE * chroma[1]
+    return np.stack([green + chroma[0], green, green + chroma[1]], axis=-1)
+
+
+@dataclass(frozen=True)
+class Tint:
+    """The chroma of B-mode at each of 256 levels of brightness, itself in levels."""
+
+    curve: Plane
+    tolerance: float
+
+    @classmethod
+    def fit(cls, levels: Plane, chroma: Plane) -> "Tint":
+        """Learn the tint from scanned pixels, some of which may be Doppler."""
+        stride = levels.size // _MAX_SAMPLES + 1
+        levels, chroma = levels[::stride], chroma[:, ::stride]
+        tint = cls(_trace_curve(levels, chroma), _WINDOW / 2)
+        lit = levels > _DARK
+        off_curve = tint.is_colour(levels, chroma)[lit]
+        is_grey = np.abs(chroma[:, lit]).max(axis=0) <= 2
+        # Grey that the curve misses shows that the curve has followed a large Doppler signal.
+        if np.count_nonzero(is_grey & off_curve) >= 0.1 * off_curve.size or is_grey.mean() > 0.9:
+            tint = cls(np.zeros_like(tint.curve), 0.0)
+        return cls(tint.curve, _tolerance(tint.distance(levels, chroma)))
+
+    def chroma(self, levels: Plane) -> Plane:
+        if not self.curve.any():
+            return np.zeros((2, *[1] * levels.ndim), np.float32)
+        return self.curve.take(np.rint(levels).astype(np.intp), axis=1, mode="clip")
+
+    def distance(self, levels: Plane, chroma: Plane) -> Plane:
+        return np.abs(chroma - self.chroma(levels)).max(axis=0)
+
+    def is_colour(self, levels: Plane, chroma: Plane) -> Mask:
+        return self.distance(levels, chroma) > self.tolerance
+
+
+def _trace_curve(levels: Plane, chroma: Plane) -> Plane:
+    """Follow the median chroma from the commonest brightness outwards, without jumps."""
+    bands = (levels // _BAND).astype(np.intp)
+    counts = np.bincount(bands, minlength=256 // _BAND)
+    points = {0.0: np.zeros(2)}
+    first_lit = _DARK // _BAND
+    start = first_lit + int(counts[first_lit:].argmax())
+    if counts[start]:
+        for way in (range(start, -1, -1), range(start, counts.size)):
+            last, window = np.median(chroma[:, bands == start], axis=1), _WINDOW
+            for band in way:
+                members = np.flatnonzero(bands == band)
+                near = members[np.abs(chroma[:, members].T - last).max(axis=1) <= window]
+                if near.size >= 3:
+                    last, window = np.median(chroma[:, near], axis=1), _WINDOW
+                    points[float(np.median(levels[near]))] = last
+                elif members.size < 3:
+                    window = min(window + _BAND // 2, 2 * _WINDOW)
+    known = sorted(points)
+    values = np.array([points[level] for level in known]).T
+    return np.array([np.interp(_LEVELS, known, channel) for channel in values], np.float32)
+
+
+def _tolerance(distances: Plane) -> float:
+    """Return how far rounding and compression move tissue off the curve."""
+    near = distances[distances <= 2 * _WINDOW]
+    if np.count_nonzero((near > 0.5) & (near < 3.5)) <= 0.002 * near.size and (
+        np.count_nonzero(near > 0.5) <= 0.1 * near.size
+    ):
+        return 0.5
+    return float(np.clip(2 * np.percentile(near, 85), 4, _WINDOW))
