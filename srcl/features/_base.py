@@ -128,13 +128,17 @@ def _as_bytes(pixels: NDArray[np.float32]) -> NDArray[np.uint8]:
     return np.rint(pixels * 255).astype(np.uint8)
 
 
-def stack_vectors(measured: Sequence[Measurement], images: Sequence[Any]) -> NDArray[np.float32]:
-    """Return one row for each image, or raise one error that lists the bad ones."""
+def raise_for_bad_images(measured: Sequence[Measurement], images: Sequence[Any]) -> None:
     errors = [(index, item.error) for index, item in enumerate(measured) if item.error is not None]
     if errors:
         raise ValueError(
             f"{len(errors)} of {len(measured)} images cannot be used:{_listing(errors, images)}"
         )
+
+
+def stack_vectors(measured: Sequence[Measurement], images: Sequence[Any]) -> NDArray[np.float32]:
+    """Return one row for each image, or raise one error that lists the bad ones."""
+    raise_for_bad_images(measured, images)
     notes = [(index, note) for index, item in enumerate(measured) for note in item.warnings]
     if notes:
         warnings.warn(f"Check these images:{_listing(notes, images)}", stacklevel=3)
@@ -150,7 +154,7 @@ def _listing(entries: Sequence[tuple[int, str]], images: Sequence[Any]) -> str:
     return "".join(lines) + (f"\n  and {rest} more" if rest > 0 else "")
 
 
-class ImageFeatures(TransformerMixin, BaseEstimator):
+class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
     """A transformer from images to vectors that can also say what it found in each image."""
 
     n_jobs: int | None

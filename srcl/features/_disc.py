@@ -29,7 +29,7 @@ _PALLOR_LEVELS = np.array([0.15, 0.3, 0.45, 0.6, 0.75], np.float32)
 _EDGE_WEIGHT, _SLOPE_WEIGHT, _PALLOR_WEIGHT = 0.13, 0.13, 0.09
 
 _SMALL_DISC = 32
-_FAINT_OUTLINE = 0.35
+_FAINT_OUTLINE = 0.4
 
 # A loose crop passes for either kind. To be comparable it should go the way the references went,
 # so they set by how much a small disc's outline must beat a large central one.

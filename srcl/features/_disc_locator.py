@@ -31,10 +31,9 @@ _OUTLINES = EllipseSearch(np.geomspace(16, 54, 27), np.array([0.85, _USUAL_ASPEC
 # The steepest fall in brightness lies just outside the rim, on the pale ring round it.
 _RIM_SHARE = 0.96
 
-# A disc needs some contrast, in log brightness, and more of it the fainter its outline is.
-_MIN_CONTRAST = 0.06
-_FULL_CONTRAST = 0.25
-_MIN_EVIDENCE = 0.44
+_MIN_CONTRAST = 0.08  # in log brightness
+_MIN_CONFIDENCE = 0.32
+_MIN_FIELD_AREA = 0.2  # of the square on the picture's shorter side
 
 
 @dataclass(frozen=True)
@@ -94,6 +93,8 @@ def round_field(image: NDArray[Any]) -> NDArray[np.bool_] | None:
 
 def search_disc(image: NDArray[Any], field: NDArray[np.bool_] | None) -> Disc | None:
     if field is not None:
+        if field.sum() < _MIN_FIELD_AREA * min(field.shape) ** 2:
+            return None
         box = mask_box(field, image.shape)
         return _search_field(image, field, box, max(box[2] - box[0], box[3] - box[1]))
     # With no surround the size of the field is unknown; it is no smaller than the diagonal.
@@ -117,7 +118,7 @@ def _search_field(
     patch_box = square_round(row, column, _PATCH_SHARE * diameter / 2)
     scores = _outline_scores(resample(image, patch_box, (PATCH_SIDE, PATCH_SIDE)))
     outline = _OUTLINES.best(scores, _oddness())._in_photograph(patch_box)
-    if outline.confidence + min(contrast, _FULL_CONTRAST) < _MIN_EVIDENCE:
+    if outline.confidence < _MIN_CONFIDENCE:
         return None
     down, across = outline.radii
     return Disc(outline.center, (down * _RIM_SHARE, across * _RIM_SHARE), outline.confidence)
@@ -160,7 +161,7 @@ def _outline_scores(patch: Pixels) -> Pixels:
 
 
 def crop_confidence(image: NDArray[Any]) -> float:
-    """Return the confidence of the best central outline that spans about half the picture or more."""
+    """Return the confidence of the best central outline of about half the picture or more."""
     rows, columns = image.shape[:2]
     box = square_round(rows / 2, columns / 2, 0.6 * min(rows, columns))
     scores = _outline_scores(resample(image, box, (PATCH_SIDE, PATCH_SIDE)))

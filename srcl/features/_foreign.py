@@ -1,16 +1,17 @@
 """Run any scikit-learn transformer on images without holding them all in memory."""
 
-import inspect
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
-from sklearn.utils import gen_batches, get_tags
+from sklearn import clone, get_config
+from sklearn.utils import gen_batches
+from sklearn.utils.validation import has_fit_parameter
 
 from .._runtime import effective_n_jobs, run_tasks
-from ._base import Measurement, Source, cause_of, stack_vectors, with_pictures
+from ._base import Measurement, Source, cause_of, raise_for_bad_images, with_pictures
 from ._pictures import as_image, is_path
 
 _BATCH = 8
@@ -32,20 +33,6 @@ class _ReadOnDemand(Sequence[Any]):
         return as_image(image).copy() if is_path(image) else image
 
 
-def needs_grades(transformer: Any) -> bool:
-    """Tell whether the transformer, or any step in it, says that its `fit` requires targets."""
-    parts = [transformer, *transformer.get_params(deep=True).values()]
-    return any(_requires_targets(part) for part in parts if hasattr(part, "__sklearn_tags__"))
-
-
-def _requires_targets(estimator: Any) -> bool:
-    if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-        return False
-    targets = list(inspect.signature(estimator.fit).parameters.values())[1:2]
-    is_mandatory = any(p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in targets)
-    return is_mandatory or get_tags(estimator).target_tags.required
-
-
 def _is_stack(images: Sequence[Any]) -> bool:
     return isinstance(images, np.ndarray) and images.dtype.kind in "buif"
 
@@ -61,17 +48,25 @@ def _regions(sources: Sequence[Source]) -> dict[str, list[Any]]:
 
 def fit_foreign(
     transformer: Any, images: Sequence[Any], sources: Sequence[Source], grades: NDArray[Any] | None
-) -> Any:
+) -> tuple[Any, bool]:
+    """Return a fitted copy, and whether it needed the grades.
+
+    Tags do not tell (`SelectKBest` claims to need none), so it is first fitted without them.
+    """
+    regions = _regions(sources)
+    for name in regions:
+        # A pipeline passes them on when scikit-learn's metadata routing is switched on.
+        if not get_config()["enable_metadata_routing"] and not has_fit_parameter(transformer, name):
+            raise ValueError(f"{type(transformer).__name__}, given as features, takes no {name}.")
     on_demand = _ReadOnDemand(images) if any(map(is_path, images)) else images
     try:
-        transformer.fit(on_demand, grades, **_regions(sources))
-    except (ValueError, OSError):
+        return clone(transformer).fit(on_demand, None, **regions), False
+    except Exception:
         # If files are to blame, name them all.
-        unread = list(map(_check_file, images))
-        if any(item.error for item in unread):
-            stack_vectors(unread, images)
-        raise
-    return transformer
+        raise_for_bad_images(list(map(_check_file, images)), images)
+        if grades is None:
+            raise
+    return clone(transformer).fit(on_demand, grades, **regions), True
 
 
 def _read(image: Any) -> Any:

@@ -70,7 +70,7 @@ class LensFeatures(WordFeatures):
     def _check_parameters(self) -> None:
         super()._check_parameters()
         # A cortex is a quarter of the thickness, and must hold a patch wherever the grid falls.
-        check_number("size", self.size, Integral, minimum=8 * self.patch_size, maximum=2048)
+        check_number("size", self.size, Integral, minimum=8 * self.patch_size, maximum=1024)
 
     def _cut(self, sample: Sample) -> tuple[Iterable[Pixels], Measurement]:
         box, anterior, notes = _find(sample)

@@ -60,7 +60,7 @@ def as_image(picture: Any) -> NDArray[Any]:
             "if that is one row of a single image, put the image in a list"
         )
     image = np.atleast_3d(image)[..., :3]
-    if image.dtype not in (np.uint8, np.uint16):
+    if image.dtype.kind != "u" or image.dtype.itemsize > 2:
         image = _to_unit_range(image)
     return np.broadcast_to(image, (*image.shape[:2], 3))
 

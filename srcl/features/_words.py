@@ -19,7 +19,7 @@ from ._base import (
     Sample,
     Source,
     cause_of,
-    stack_vectors,
+    raise_for_bad_images,
     whole_pixels,
 )
 from ._pictures import Pixels, fit_within, mask_box, resample, resample_mask, scale_box, whole_box
@@ -84,8 +84,8 @@ class WordFeatures(ImageFeatures):
     patch_size: int
 
     def _check_parameters(self) -> None:
-        check_number("n_words", self.n_words, Integral, minimum=1)
-        check_number("patch_size", self.patch_size, Integral, minimum=2)
+        check_number("n_words", self.n_words, Integral, minimum=1, maximum=2048)
+        check_number("patch_size", self.patch_size, Integral, minimum=2, maximum=32)
 
     def _cut(self, sample: Sample) -> tuple[Iterable[Pixels], Measurement]:
         """Return each part's patches, and all of the measurement but its vector."""
@@ -108,7 +108,7 @@ class WordFeatures(ImageFeatures):
         drawn: list[Any] = run_tasks(draw, range(len(chosen)), n_jobs)
         usable = [patches for patches in drawn if not isinstance(patches, Measurement)]
         if not usable:
-            stack_vectors(drawn, [source[0] for source in chosen])
+            raise_for_bad_images(drawn, [source[0] for source in chosen])
         seed = random.randint(2**31 - 1)
         self.codebooks_ = np.array(
             [
@@ -189,10 +189,8 @@ class BagOfWords(WordFeatures):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_number("size", self.size, Integral, minimum=self.patch_size)
-        check_number("window", self.window, Real, minimum=0, exclusive=True)
-        if self.window > 1:
-            raise ValueError(f"window is a share of the image, at most 1, got {self.window!r}.")
+        check_number("size", self.size, Integral, minimum=self.patch_size, maximum=1024)
+        check_number("window", self.window, Real, minimum=0.01, maximum=1)
 
     def _cut(self, sample: Sample) -> tuple[Iterable[Pixels], Measurement]:
         image, mask = sample.image, sample.mask

@@ -16,7 +16,7 @@ from srcl._checks import as_grades, as_group_codes, check_choice, check_confiden
 from srcl._runtime import effective_n_jobs
 from srcl.features import BagOfWords, DiscFeatures, LensFeatures
 from srcl.features._base import ImageFeatures, Measurement, Source, list_sources, stack_vectors
-from srcl.features._foreign import fit_foreign, measure_foreign, needs_grades
+from srcl.features._foreign import fit_foreign, measure_foreign
 from srcl.features._pictures import Picture, as_sequence
 from srcl.grading._distances import Floats
 from srcl.grading._folds import Fold, make_folds
@@ -52,8 +52,9 @@ class ImageGrader(RegressorMixin, BaseEstimator):
         Chooses the default features: `DiscFeatures` for the cup-to-disc ratio of a fundus
         photograph, `LensFeatures` for cataract in a slit-lamp photograph, `BagOfWords` otherwise.
     features : transformer, optional
-        Any scikit-learn transformer from a sequence of images to rows of numbers. One that needs
-        the grades is fitted again in each of five folds, so that the intervals stay honest.
+        Any scikit-learn transformer from a sequence of images to rows of numbers. It gets the
+        grades only if it cannot be fitted without them, and is then fitted again in each of five
+        folds, so that the intervals stay honest.
     regressor : estimator, optional
         `SRCLRegressorCV` by default. Any scikit-learn regressor will do, though `explain` needs
         one of this package's.
@@ -139,12 +140,12 @@ class ImageGrader(RegressorMixin, BaseEstimator):
         sources = list_sources(images, masks, eyes)
         # A failed fit must not leave new features beside an old regressor.
         fitted = clone(self)
-        fitted.features_ = fitted._fitted_features(images, sources, values)
+        fitted.features_, saw_grades = fitted._fitted_features(images, sources, values)
         measured = fitted._measure_with(fitted.features_, images, sources)
         vectors = stack_vectors(measured, images)
         fitted._fit_vectors(vectors, values, groups=codes)
         fitted.framings_ = sorted({item.framing for item in measured if item.framing})
-        if needs_grades(fitted.features_):
+        if saw_grades:
             fitted._calibrate_features(images, sources, codes)
         vars(self).update({key: value for key, value in vars(fitted).items() if key[-1] == "_"})
         return self
@@ -199,7 +200,7 @@ class ImageGrader(RegressorMixin, BaseEstimator):
 
     def _fit_features(self, images: Images, *, masks: Masks = None, eyes: Eyes = None) -> Self:
         images = as_sequence(images)
-        self.features_ = self._fitted_features(images, list_sources(images, masks, eyes), None)
+        self.features_, _ = self._fitted_features(images, list_sources(images, masks, eyes), None)
         self.framings_ = []
         return self
 
@@ -238,18 +239,16 @@ class ImageGrader(RegressorMixin, BaseEstimator):
 
     def _fitted_features(
         self, images: Sequence[Any], sources: Sequence[Source], grades: Floats | None
-    ) -> Any:
+    ) -> tuple[Any, bool]:
+        """Return a fitted copy of the features, and whether it saw the grades."""
         check_choice("task", self.task, _TASKS)
         effective_n_jobs(self.n_jobs)
-        if self.features is None:
-            features = self._default_features()
-        elif hasattr(self.features, "fit") and hasattr(self.features, "transform"):
-            features = clone(self.features)
-        else:
-            raise TypeError(f"features must be a scikit-learn transformer, got {self.features!r}.")
+        features = self._default_features() if self.features is None else self.features
         if isinstance(features, ImageFeatures):
-            return features._fit(sources, self.n_jobs)
-        return fit_foreign(features, images, sources, grades if needs_grades(features) else None)
+            return clone(features)._fit(sources, self.n_jobs), False
+        if not hasattr(features, "fit") or not hasattr(features, "transform"):
+            raise TypeError(f"features must be a scikit-learn transformer, got {features!r}.")
+        return fit_foreign(features, images, sources, grades)
 
     def _default_features(self) -> ImageFeatures:
         if self.task == "disc":
@@ -325,7 +324,7 @@ class ImageGrader(RegressorMixin, BaseEstimator):
                 else [images[i] for i in fold.train]
             )
             grades = self.reference_grades_[fold.train]
-            features = self._fitted_features(known, [sources[i] for i in fold.train], grades)
+            features, _ = self._fitted_features(known, [sources[i] for i in fold.train], grades)
             vectors = stack_vectors(self._measure_with(features, images, sources), images)
             held_out.append(self._held_out(fold, vectors, groups))
         self._calibrate(folds, held_out)
