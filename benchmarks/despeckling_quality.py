@@ -1,0 +1,229 @@
+"""Print the tables of docs/despeckling-quality.md.
+
+DATA holds scenes/*.npz, each with the arrays `noisy` and `truth` (0 to 255), and
+ultrasound/breast and ultrasound/picmus, in which NAME.png has its lesions in NAME_mask.png.
+"""
+
+import argparse
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import imageio.v3 as iio
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from kpca_nlm import (
+    classic,
+    denoise_kpca_nlm,
+    denoise_nl_means,
+    denoise_obnlm,
+    despeckle,
+    metrics,
+    simulate,
+)
+from kpca_nlm._comparison import FILTERS, Figures, Image, Trial
+
+Denoiser = Callable[[Image], Image]
+Dial = Callable[[Trial, Image, float], Image]
+
+NOISE_LEVELS = (0.2, 0.4, 0.8)
+PUBLISHED = {
+    "noisy": (39.32, 25.96, 14.11),
+    "Lee": (49.41, 42.71, 32.31),
+    "SRAD": (57.17, 44.07, 33.29),
+    "NLM": (62.15, 47.92, 38.72),
+    "OBNLM": (64.13, 53.12, 42.13),
+}
+STRENGTHS = (0.5, 0.7, 1, 1.4, 2, 2.8, 4)
+EDGE_WIDTHS = (2.0, 4.0)
+DIAL_STEP, MOST_DIAL_STEPS = 1.25, 12
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (cell if isinstance(cell, str) else f"{cell:.2f}" for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def untuned(name: str) -> Denoiser:
+    return lambda image: FILTERS[name](image, np.ones(image.shape, dtype=bool))
+
+
+def grid(denoise: Callable[..., Image], **choices: Iterable[Any]) -> list[Denoiser]:
+    settings = itertools.product(*choices.values())
+    return [partial(denoise, **dict(zip(choices, values, strict=True))) for values in settings]
+
+
+def psnr(truth: Image, estimate: Image) -> float:
+    return float(10 * np.log10(255**2 / np.mean((truth - estimate) ** 2, dtype=float)))
+
+
+def scenes_table(data: Path) -> None:
+    paths = sorted((data / "scenes").glob("*.npz"))
+    if not paths:
+        raise SystemExit(f"{data / 'scenes'} holds no .npz file.")
+    scenes = [dict(np.load(path)) for path in paths]
+    sizes = {"patch_size": (5, 7, 11), "patch_distance": (3, 5, 7, 10)}
+    candidates: dict[str, list[Denoiser]] = {
+        "noisy": [np.asarray],
+        **{name: [untuned(name)] for name in FILTERS},
+        "Gaussian blur, tuned": grid(gaussian_filter, sigma=np.geomspace(1, 8, 13)),
+        "nlm, tuned": grid(denoise_nl_means, h=np.geomspace(12, 50, 7), **sizes),
+        "obnlm, tuned": grid(denoise_obnlm, h=np.geomspace(0.8, 3.2, 7), **sizes),
+        "despeckle, tuned": grid(despeckle, strength=STRENGTHS),
+    }
+
+    def row(name: str) -> list[Any]:
+        scores = [max(psnr(s["truth"], f(s["noisy"])) for f in candidates[name]) for s in scenes]
+        return [name, *scores, np.mean(scores)]
+
+    header = ["filter", *(path.stem for path in paths), "mean"]
+    print_table("PSNR in dB on the generated scenes", header, map(row, candidates))
+
+
+def phantom_candidates(level: float) -> dict[str, list[Denoiser]]:
+    """Settings to try at one noise level. Patches are 5x5 and the window 11x11, as published."""
+    sizes = {"patch_size": [5], "patch_distance": [5]}
+    factors = np.geomspace(0.5, 4, 10)
+    windows = {"size": (3, 5, 7, 9, 11), "noise": level * np.geomspace(0.7, 2, 7)}
+    obnlm = {"h": 3 * level * factors, "mean_ratio": (0.9, 0.95), **sizes}
+    return {
+        "noisy": [np.asarray],
+        "lee": grid(classic.lee, **windows),
+        "kuan": grid(classic.kuan, **windows),
+        "frost": grid(classic.frost, **windows),
+        "gamma-map": grid(classic.gamma_map, **windows),
+        "srad": grid(classic.srad, n_iterations=(25, 50, 100, 200)),
+        "wavelet": grid(classic.homomorphic_wavelet, noise=level * factors),
+        "nlm": grid(denoise_nl_means, h=10 * level * factors, **sizes),
+        "obnlm, untuned": [denoise_obnlm],
+        "obnlm": grid(denoise_obnlm, **obnlm),
+        "obnlm, symmetric": grid(denoise_obnlm, distance=["symmetric"], **obnlm),
+        "kpca-nlm": grid(denoise_kpca_nlm, h=8 * level * factors, **sizes),
+        "despeckle, untuned": [despeckle],
+        "despeckle": grid(despeckle, strength=STRENGTHS),
+    }
+
+
+def phantom_table(_: Path) -> None:
+    truth = simulate.coupe_phantom()
+    rows: dict[str, list[float]] = {}
+    for level in NOISE_LEVELS:
+        noisy = simulate.multiplicative(truth, level, random_state=0)
+        for name, filters in phantom_candidates(level).items():
+            best = max(metrics.coupe_score(truth, denoise(noisy)) for denoise in filters)
+            rows.setdefault(name, []).append(best)
+    print_table(
+        "Coupé's score on his phantom, at each filter's best setting",
+        ["filter", *(f"s = {level}" for level in NOISE_LEVELS), "published"],
+        ([name, *scores, ", ".join(map(str, published(name)))] for name, scores in rows.items()),
+    )
+
+
+def published(name: str) -> tuple[float, ...]:
+    return next((row for key, row in PUBLISHED.items() if key.lower() == name), ())
+
+
+def kernel_pca(kernel: str, n_components: int | None) -> Dial:
+    return lambda trial, image, dial: denoise_kpca_nlm(
+        image, 7, 7, dial * trial.speckle_level, kernel=kernel, n_components=n_components
+    )
+
+
+def obnlm(trial: Trial, image: Image, dial: float) -> Image:
+    brightness = trial.image.mean() - trial.black + np.ptp(trial.image) * 100 / 255
+    return denoise_obnlm(image, 7, 7, float(dial * trial.speckle_level / np.sqrt(brightness)))
+
+
+# Each filter as a function of one dial, which is near 1 for ordinary smoothing.
+DIALS: dict[str, Dial] = {
+    "OBNLM": obnlm,
+    "RBF, 8 components": kernel_pca("rbf", 8),
+    "RBF, all 64": kernel_pca("rbf", None),
+    "linear, 8 components": kernel_pca("linear", 8),
+    "linear, all 49": kernel_pca("linear", None),
+    "polynomial, 8 components": kernel_pca("polynomial", 8),
+    "despeckle": lambda _, image, dial: despeckle(image, strength=dial**2),
+    "Gaussian blur": lambda _, image, dial: gaussian_filter(image, dial),
+}
+
+
+def at_edge_widths(trial: Trial, dial: Dial) -> Iterator[Figures | None]:
+    """A filter's figures at each edge width, between the two settings that bracket it."""
+    seen: dict[int, Any] = {}
+
+    def figures(step: int) -> Any:
+        if step not in seen:
+            seen[step] = trial.run(lambda image, _: dial(trial, image, DIAL_STEP**step))[1]
+        return seen[step]
+
+    step = 0
+    for width in EDGE_WIDTHS:
+        while step > -MOST_DIAL_STEPS and figures(step)["edge_width"] > width:
+            step -= 1
+        while step < MOST_DIAL_STEPS and figures(step + 1)["edge_width"] <= width:
+            step += 1
+        low, high = figures(step), figures(step + 1)
+        if low["edge_width"] <= width < high["edge_width"]:
+            share = (width - low["edge_width"]) / (high["edge_width"] - low["edge_width"])
+            yield {key: low[key] + share * (high[key] - low[key]) for key in low}
+        else:
+            yield None
+
+
+def claim_row(name: str, scans: Sequence[Figures | None], rival: Sequence[Figures | None]) -> Any:
+    """Means over the scans, each followed by the number of them on which OBNLM is beaten."""
+    pairs: Any = [(a, b) for a, b in zip(scans, rival, strict=True) if a and b]
+    cells = [name, str(len(pairs))]
+    for key, digits in (("enl", 0), ("cnr", 2), ("gcnr", 3), ("residual_structure", 2)):
+        ours, theirs = np.array([[a[key], b[key]] for a, b in pairs]).reshape(-1, 2).T
+        if not pairs:
+            cells.append("-")
+            continue
+        mean = np.exp(np.log(ours).mean()) if key == "enl" else ours.mean()
+        wins = np.sum(ours < theirs if key == "residual_structure" else ours > theirs)
+        cells.append(f"{mean:.{digits}f}" + (f" ({wins})" if scans is not rival else ""))
+    return cells
+
+
+def claim_tables(data: Path) -> None:
+    for folder in ("breast", "picmus"):
+        masks = sorted((data / "ultrasound" / folder).glob("*_mask.png"))
+        if not masks:
+            raise SystemExit(f"{data / 'ultrasound' / folder} holds no NAME_mask.png.")
+        trials = []
+        for mask in masks:
+            image = iio.imread(mask.with_name(mask.name.replace("_mask", "")))
+            trials.append(Trial(image, np.ones(image.shape, dtype=bool), iio.imread(mask) > 0))
+        unfiltered = [{**t.measure(t.image), "residual_structure": 0.0} for t in trials]
+        found = {name: [list(at_edge_widths(t, d)) for t in trials] for name, d in DIALS.items()}
+        for index, width in enumerate(EDGE_WIDTHS):
+            rows = {name: [scan[index] for scan in scans] for name, scans in found.items()}
+            print_table(
+                f"{folder}, at an edge width of {width:g} pixels (in brackets, wins over OBNLM)",
+                ["filter", "scans", "ENL", "CNR", "gCNR", "anatomy removed"],
+                [
+                    claim_row("unfiltered", unfiltered, unfiltered),
+                    *(claim_row(name, scans, rows["OBNLM"]) for name, scans in rows.items()),
+                ],
+            )
+
+
+TABLES = {"scenes": scenes_table, "phantom": phantom_table, "claim": claim_tables}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("--only", choices=TABLES, help="print one set of tables")
+    arguments = parser.parse_args()
+    for name in [arguments.only] if arguments.only else TABLES:
+        TABLES[name](arguments.data)
+
+
+if __name__ == "__main__":
+    main()
