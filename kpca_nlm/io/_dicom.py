@@ -70,7 +70,7 @@ def _read_dataset(path: Path, *, stop_before_pixels: bool = False) -> Dataset:
 
 
 class _Palette:
-    """A colour table cut to 8 bits a channel, which is all that an RGB ultrasound image may have."""
+    """A colour table cut to 8 bits a channel, the most that an RGB ultrasound image may have."""
 
     def __init__(self, dataset: Dataset) -> None:
         if "RedPaletteColorLookupTableDescriptor" not in dataset:

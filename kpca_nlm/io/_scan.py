@@ -44,7 +44,7 @@ class Scan:
     colour : bool
         Whether frames are RGB. Palette and YBR files are read as RGB.
     spacing : tuple of float or None
-        Millimetres along each axis of `frame_shape`, if the file gives them and they can be trusted.
+        Millimetres along each axis of `frame_shape`, if the file gives any that can be trusted.
     frame_time : float or None
         Seconds from one frame to the next, if the file gives them.
     """

@@ -1,4 +1,4 @@
-"""Tells the colours of B-mode, which follow brightness along one curve, from Doppler and graphics."""
+"""Tells the colours of B-mode, which follow brightness along a curve, from all others."""
 
 from dataclasses import dataclass
 
