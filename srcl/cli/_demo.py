@@ -16,7 +16,7 @@ from srcl.cli._session import Session
 from srcl.grading.explanation import Explanation
 from srcl.plot import plot_agreement, plot_weights
 
-_N_REFERENCES, _N_TESTS, _N_SHOWN = 80, 40, 6
+_N_REFERENCES, _N_TESTS, _N_SHOWN = 60, 30, 6
 
 
 def run(output: Path | None, session: Session) -> None:
@@ -27,9 +27,10 @@ def run(output: Path | None, session: Session) -> None:
         f"Grading the cup-to-disc ratio of {_N_TESTS} generated optic discs from {_N_REFERENCES} "
         "generated references.\nGenerated images are easier than photographs of real eyes."
     )
-    known = datasets.make_discs(_N_REFERENCES, random_state=0)
-    new = datasets.make_discs(_N_TESTS, random_state=1)
-    grader = srcl.ImageGrader("disc", n_jobs=session.n_jobs)
+    known = datasets.make_discs(_N_REFERENCES, size=96, random_state=0)
+    new = datasets.make_discs(_N_TESTS, size=96, random_state=1)
+    # Tuning would be slower, and may find no use for the constraint that the picture is to show.
+    grader = srcl.ImageGrader("disc", regressor=srcl.SRCLRegressor("sdc"), n_jobs=session.n_jobs)
     grader.fit(known.images, known.grades, masks=known.masks, eyes=known.eyes)
     explanation = grader.explain(new.images, masks=new.masks, eyes=new.eyes)
     guess = np.full(_N_TESTS, known.grades.mean())

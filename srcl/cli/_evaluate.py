@@ -15,7 +15,7 @@ from srcl import metrics
 from srcl._runtime.batch import progress_bar
 from srcl.cli._baselines import svr_grades
 from srcl.cli._figures import check_picture_name, draw_agreement, save_figure
-from srcl.cli._folds import Fold, plan_folds
+from srcl.cli._folds import Fold, group_numbers, plan_folds, warn_of_leaks
 from srcl.cli._models import fit_vectors, grade_vectors
 from srcl.cli._references import References, Source
 from srcl.cli._session import Session, check_csv_name
@@ -47,10 +47,11 @@ def run(
     if session.resume and not (output or plot):
         raise ValueError("--resume needs the output of the earlier run, given with -o.")
     table = source.read(session, [output, plot])
+    plan_folds(table.rows, n_folds, source.seed)  # Refuses before the photographs are read.
     with source.measuring(table.rows, session, output or plot) as references:
-        groups = references.groups
-        groups = np.arange(len(references.rows)) if groups is None else groups
-        design, folds = plan_folds(references.rows, groups, n_folds, source.seed)
+        groups = group_numbers(references.rows)
+        design, folds = plan_folds(references.rows, n_folds, source.seed)
+        warn_of_leaks(references.rows, folds)
         trial = _Trial(references, groups, source.seed, confidence, session.n_jobs)
         by_row: dict[int, dict[str, Any]] = {}
         with progress_bar(len(folds), "fold", show=not session.quiet) as bar:

@@ -20,12 +20,16 @@ class Fold:
     test: NDArray[np.intp]
 
 
-def plan_folds(
-    rows: list[Row], groups: NDArray[np.intp], n_folds: int, seed: int
-) -> tuple[str, list[Fold]]:
+def group_numbers(rows: list[Row]) -> NDArray[np.intp]:
+    """Number the groups as they appear, so that no label reaches a model or sways a fold."""
+    numbers: dict[str | int, int] = {}
+    return np.array([numbers.setdefault(row.group or row.number, len(numbers)) for row in rows])
+
+
+def plan_folds(rows: list[Row], n_folds: int, seed: int) -> tuple[str, list[Fold]]:
     """Return the design in words, and its folds."""
     if rows[0].split is None:
-        return _cross_validation(rows, groups, n_folds, seed)
+        return _cross_validation(rows, n_folds, seed)
     splits = np.array([row.split for row in rows])
     labels = set(splits.tolist())
     if len(labels) < 2:
@@ -38,13 +42,11 @@ def plan_folds(
     else:
         design, held_out = "the table's split", ["test" if "test" in labels else "validation"]
     folds = [Fold(n, np.flatnonzero(splits != n), np.flatnonzero(splits == n)) for n in held_out]
-    _warn_of_leaks(rows, folds)
     return design, folds
 
 
-def _cross_validation(
-    rows: list[Row], groups: NDArray[np.intp], n_folds: int, seed: int
-) -> tuple[str, list[Fold]]:
+def _cross_validation(rows: list[Row], n_folds: int, seed: int) -> tuple[str, list[Fold]]:
+    groups = group_numbers(rows)
     unit = "row" if rows[0].group is None else "group"
     if (n_groups := len(np.unique(groups))) < n_folds:
         raise ValueError(
@@ -56,7 +58,7 @@ def _cross_validation(
     return f"{n_folds}-fold cross-validation by {unit}", folds
 
 
-def _warn_of_leaks(rows: list[Row], folds: list[Fold]) -> None:
+def warn_of_leaks(rows: list[Row], folds: list[Fold]) -> None:
     shared: set[str | None] = set()
     for fold in folds:
         shared |= {rows[i].group for i in fold.train} & {rows[i].group for i in fold.test}

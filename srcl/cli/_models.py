@@ -39,7 +39,7 @@ def options_for(task: str, options: TableOptions) -> TableOptions:
     """Ignore the columns that the task has no use for, so that a typo in them stops nothing."""
     if task != "table" and options.feature_columns:
         raise ValueError("--feature-column goes with --task table.")
-    if task in ("texture", "lens") and options.eye_column is None:
+    if task != "disc" and options.eye_column is None:
         return replace(options, eye_column="")
     return options
 

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from srcl.cli._folds import group_numbers
 from srcl.cli._models import Floats, measure, new_model, options_for
 from srcl.cli._session import Session, warn
 from srcl.io._columns import some_of
@@ -38,11 +39,7 @@ class References:
 
     @property
     def groups(self) -> NDArray[np.intp] | None:
-        """Numbered in order of appearance, so that no patient's label reaches the model."""
-        if self.rows[0].group is None:
-            return None
-        codes: dict[str | None, int] = {}
-        return np.array([codes.setdefault(row.group, len(codes)) for row in self.rows])
+        return None if self.rows[0].group is None else group_numbers(self.rows)
 
 
 @dataclass(frozen=True)
@@ -74,12 +71,7 @@ class Source:
         session.note(f"Read {len(table.rows)} rows of {self.path} ({roles}).")
         for note in table.notes:
             warn(note)
-        if "group" not in table.columns:
-            warn(
-                "The table has no group column, so two eyes of one patient can be graded from "
-                "each other; errors then look too small and intervals too narrow. "
-                "Name the patients' column with --group-column."
-            )
+        _check_groups(table)
         return table
 
     @contextmanager
@@ -122,6 +114,21 @@ class _Measured:
 
     def vector(self) -> Floats:
         return np.frombuffer(base64.b64decode(self.values), "<f4")
+
+
+def _check_groups(table: Rows) -> None:
+    n_groups = len({row.group for row in table.rows})
+    if "group" not in table.columns:
+        warn(
+            "The table has no group column, so two eyes of one patient can be graded from each "
+            "other; errors then look too small and intervals too narrow. "
+            "Name the patients' column with --group-column."
+        )
+    elif n_groups < 5 and len(table.rows) >= 10 * n_groups:
+        warn(
+            f"The column {table.columns['group'][0]!r} has only {n_groups} values. If these are "
+            "diagnoses or study arms, name the patients' column with --group-column."
+        )
 
 
 def _fit_features(model: Any, rows: list[Row], session: Session) -> None:

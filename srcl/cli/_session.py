@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 import click
+from threadpoolctl import threadpool_limits
 
 from srcl._runtime import atomic_write, effective_n_jobs
 from srcl._runtime.batch import Outcome, run_batch, say
@@ -58,7 +59,8 @@ class Session:
             progress=not self.quiet,
             unit=unit,
         )
-        with closing(outcomes):
+        # The batch fills the cores, so threads within BLAS would only compete with it.
+        with threadpool_limits(1, "blas"), closing(outcomes):
             yield outcomes
 
     def claim(self, outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

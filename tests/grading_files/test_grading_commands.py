@@ -291,7 +291,7 @@ def test_names_and_thumbnails_are_stored_and_shown_only_on_request(study):
     plain, full = Page("m.html"), Page("full.html")
     explanation = srcl.load("m.srcl").explain(["new.png"])
     heaviest = explanation.references(0, 6)
-    assert [t for t in full.texts if "/eye" in t] == [f"images/eye{j:02}.png" for j in heaviest]
+    assert [t for t in full.texts if t.startswith("eye")] == [f"eye{j:02}.png" for j in heaviest]
     assert f"Weight {explanation.weights[0, heaviest[0]]:.3f}" in plain.texts
     assert any(text.startswith(f"{explanation.grades[0]:.3f}"[:4]) for text in plain.texts)
     assert (plain.source.count("url(data:"), full.source.count("url(data:")) == (0, len(heaviest))
@@ -415,6 +415,12 @@ def test_evaluate_takes_the_tables_folds_and_warns_without_groups(numbers):
     assert "no group column" in result.stderr
     assert "the table's 2 folds" in result.stdout and "Weighted kappa" in result.stdout
     assert column(read_csv("held.csv"), "fold").tolist() == [0, 1] * 20
+
+
+def test_a_group_column_of_study_arms_gets_a_warning(numbers):
+    X, y, _ = numbers
+    write_table("f.csv", ["grade", "group", "a"], zip(y, "ab" * 20, X[:, 0], strict=True))
+    assert "'group' has only 2 values" in run("fit", "f.csv", "--task", "table", "-o", "m").stderr
 
 
 def test_demo(tmp_path, monkeypatch):
