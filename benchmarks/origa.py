@@ -154,7 +154,9 @@ def main():
     known = origa.sets == "A"
     guess = np.abs(origa.grades[~known] - origa.grades[known].mean()).mean()
     expert = roc_auc_score(origa.glaucoma[~known], origa.grades[~known])
-    print(f"Guessing the mean gives {guess:.4f}. The expert's own ratio has an AUC of {expert:.3f}.")
+    print(
+        f"Guessing the mean gives {guess:.4f}. The expert's own ratio has an AUC of {expert:.3f}."
+    )
     for name, rows in (("A", known), ("B", ~known)):
         print(
             f"Set {name}: the centre found is inside the disc in {is_inside[rows].sum()} of "

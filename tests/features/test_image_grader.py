@@ -152,7 +152,10 @@ class MostCorrelated(TransformerMixin, BaseEstimator):
 
 @pytest.mark.parametrize(
     "features",
-    [make_pipeline(FunctionTransformer(flatten), SelectKBest(f_regression, k=20)), MostCorrelated()],
+    [
+        make_pipeline(FunctionTransformer(flatten), SelectKBest(f_regression, k=20)),
+        MostCorrelated(),
+    ],
 )
 def test_supervised_features_do_not_flatter_the_intervals(features):
     rng = np.random.default_rng(0)
@@ -183,7 +186,9 @@ def test_bad_calls(known):
     with pytest.raises(ValueError, match="one row of numbers for each image"):
         ImageGrader(features=FunctionTransformer()).fit(images, grades)
     with pytest.raises(ValueError, match="takes no masks"):
-        ImageGrader(features=FunctionTransformer(flatten)).fit(images, grades, masks=known.masks[:3])
+        ImageGrader(features=FunctionTransformer(flatten)).fit(
+            images, grades, masks=known.masks[:3]
+        )
     with pytest.raises(NotFittedError):
         ImageGrader("disc").predict(images)
     with pytest.raises(TypeError, match="Ridge cannot explain"):
