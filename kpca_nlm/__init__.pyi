@@ -1,5 +1,6 @@
 from . import classic as classic
 from . import metrics as metrics
+from . import plot as plot
 from . import simulate as simulate
 from .filters.automatic import Despeckler as Despeckler
 from .filters.automatic import despeckle as despeckle

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Canvas, Plane
+from kpca_nlm._canvas import Canvas, Plane, Tile
 from kpca_nlm._stack import Piece
 
 _BLOCK = 16
 _MOST_BLOCKS = 400
 _LONGEST_SHEET_LAG = 32
 _LONGEST_VOLUME_LAG = 16
+# Far outside any scan, yet no square of a feature overflows.
+_LARGEST_VALUE = 1e6
 
 
 class Measures(NamedTuple):
@@ -75,9 +77,9 @@ class Blocks:
         return Measures(weight.T, (total / (4 * used)).T, level.T, (lopsided / (spread + 1e-30)).T)
 
     def _place(self, piece: Piece, most: int) -> Sample:
-        canvas = Canvas(piece.pixels.shape, self.longest_lag, n_jobs=1)
+        canvas = Canvas(piece.pixels.shape, self.longest_lag, n_jobs=1, cost=None)
         values, valid = canvas.planes(2)
-        load(piece, self.centre, self.unit, canvas.image(values), canvas.image(valid))
+        load(piece, self.centre, self.unit, canvas, values, valid)
         starts = [np.arange(0, length, _BLOCK) for length in piece.tissue.shape[1:]]
         thinned = piece.tissue
         for axis, length in enumerate(piece.tissue.shape[1:], 1):
@@ -89,15 +91,23 @@ class Blocks:
         return Sample(canvas, values, valid, canvas.positions(cells[spread_out(len(cells), most)]))
 
 
-def load(piece: Piece, centre: float, unit: float, values: Plane, valid: Plane) -> None:
+def load(
+    piece: Piece, centre: float, unit: float, canvas: Canvas, values: Plane, valid: Plane
+) -> None:
     """Write ``(pixels - centre) / unit`` where there is tissue, and zero elsewhere."""
-    exact = np.can_cast(piece.pixels.dtype, np.float32) and 1e-30 < unit < 1e30
-    with np.errstate(over="ignore", invalid="ignore"):
-        scaled = np.subtract(piece.pixels, centre, dtype=np.float32 if exact else np.float64)
-        np.divide(scaled, unit, out=values, casting="unsafe")
-    valid[...] = piece.tissue
-    if not piece.tissue.all():
-        np.copyto(values, 0, where=~piece.tissue)
+    narrow = np.can_cast(piece.pixels.dtype, np.float32) and 1e-30 < unit < 1e30
+    dtype = np.float32 if narrow else np.float64
+    value_image, valid_image = canvas.image(values), canvas.image(valid)
+
+    def fill(tile: Tile) -> None:
+        pixels = piece.pixels[tile.window]
+        with np.errstate(over="ignore", invalid="ignore"):
+            moved = np.subtract(pixels, centre, dtype=dtype) if centre else pixels
+            np.divide(moved, unit, out=value_image[tile.window], dtype=dtype)
+        valid_image[tile.window] = piece.tissue[tile.window]
+        _core.confine_box(tile.box, valid, _LARGEST_VALUE, values)
+
+    canvas.run(fill)
 
 
 def spread_out(count: int, most: int) -> NDArray[np.intp]:
@@ -109,15 +119,19 @@ def spread_out(count: int, most: int) -> NDArray[np.intp]:
 
 
 def weighted_median(values: NDArray[Any], weights: NDArray[Any]) -> NDArray[np.float64]:
-    """Return the weighted mean of the middle third along the last axis, or 0 with no weight.
+    """Return the weighted mean of the middle third of each row, or 0 with no weight.
 
     It ignores outliers as the median does, but moves smoothly with the data.
     """
-    order = np.argsort(values, axis=-1)
-    values, weights = (np.take_along_axis(array, order, -1) for array in (values, weights))
-    ends = np.cumsum(weights, axis=-1) / np.maximum(weights.sum(-1, keepdims=True), 1e-30)
-    shares = np.diff(np.clip(ends, 1 / 3, 2 / 3), axis=-1, prepend=1 / 3)
-    return 3 * (shares * values).sum(-1)
+    length = values.shape[-1]
+    order = values.argsort()
+    if values.ndim > 1:
+        order += np.arange(0, values.size, length)[:, None]
+    ends = weights.take(order).cumsum(-1)
+    ends /= ends[..., -1:] + 1e-30
+    shares = np.minimum(np.maximum(3 * ends - 1, 0), 1)
+    shares[..., 1:] -= shares[..., :-1]
+    return np.vecdot(shares, values.take(order))
 
 
 def _tissue_range(piece: Piece) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -31,11 +32,12 @@ class Canvas:
     """Flat float32 planes that hold a (z, y, x) image between margins of zeros.
 
     Neighbouring rows, and neighbouring slices, share the margin between them. Tiles shrink as
-    ``cost``, the operations for each pixel, grows, so that no task holds Ctrl-C up for long.
+    ``cost``, the operations for each pixel, grows, so that no task holds Ctrl-C up for long;
+    with no cost there is one tile.
     """
 
     def __init__(
-        self, shape: Sequence[int], margin: Any, n_jobs: int | None, cost: int = 0
+        self, shape: Sequence[int], margin: Any, n_jobs: int | None, cost: int | None = 0
     ) -> None:
         self.shape = tuple(shape)
         self.n_jobs = n_jobs
@@ -46,16 +48,16 @@ class Canvas:
         self._start = _round_up(guard, _WIDEST_VECTOR)
         # Planes a multiple of 4 kB apart would compete for the same cache sets.
         self._length = _round_up(2 * self._start + shape[0] * self.strides[0], 1024) + 112
-        tile = np.array(_VOLUME_TILE if margin[0] else _SHEET_TILE)
-        while tile.prod() * cost > _TASK_OPERATIONS and tile.prod() > 1024:
-            tile[np.argmax(tile / (1, 1, 4))] //= 2
-        self.tiles = self._split(tile.tolist())
+        self.tiles = self._split(shape if cost is None else _tile_size(bool(margin[0]), cost))
+        self.idle_tiles: list[Tile] = []
 
     def planes(self, count: int) -> Plane:
         """Return ``count`` planes of zeros that start on a cache line."""
-        memory = np.zeros(count * self._length + _WIDEST_VECTOR, np.float32)
+        memory = np.empty(count * self._length + _WIDEST_VECTOR, np.float32)
         skip = -memory.ctypes.data % 64 // memory.itemsize
-        return memory[skip : skip + count * self._length].reshape(count, self._length)
+        planes = memory[skip : skip + count * self._length].reshape(count, self._length)
+        run_tasks(lambda plane: plane.view(np.uint8).fill(0), planes, self.n_jobs)
+        return planes
 
     def image(self, plane: Plane) -> Plane:
         """Return the (z, y, x) view of a plane."""
@@ -71,8 +73,10 @@ class Canvas:
         return self._start + self.offsets(points)
 
     def keep_tiles(self, wanted: NDArray[np.bool_]) -> None:
-        """Drop the tiles that hold no wanted pixel."""
-        self.tiles = [tile for tile in self.tiles if wanted[tile.window].any()]
+        """Move the tiles that hold no wanted pixel to ``idle_tiles``, where no step runs."""
+        tiles, self.tiles = self.tiles, []
+        for tile in tiles:
+            (self.tiles if wanted[tile.window].any() else self.idle_tiles).append(tile)
 
     def run(self, step: Callable[[Tile], Any]) -> None:
         """Run one step on every tile; the next step may then read its results anywhere."""
@@ -94,6 +98,13 @@ def split_evenly(length: int, largest: int, unit: int = 1) -> list[slice]:
     count, units = -(-length // largest), -(-length // unit)
     cuts = [min(length, unit * (units * part // count)) for part in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
+
+
+def _tile_size(is_volume: bool, cost: int) -> list[int]:
+    size = list(_VOLUME_TILE if is_volume else _SHEET_TILE)
+    while math.prod(size) * cost > _TASK_OPERATIONS and math.prod(size) > 1024:
+        size[int(np.argmax([size[0], size[1], size[2] / 4]))] //= 2
+    return size
 
 
 def _round_up(count: int, unit: int) -> int:

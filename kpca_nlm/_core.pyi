@@ -143,5 +143,14 @@ def restore_box(
     floor: float,
     estimate: NDArray[np.float32],
 ) -> None: ...
-def change_box(box: tuple[int, ...], values: NDArray[np.float32], valid: NDArray[np.float32], low: float, high: float, estimate: NDArray[np.float32]) -> None: ...
-def confine_box(box: tuple[int, ...], valid: NDArray[np.float32], limit: float, values: NDArray[np.float32]) -> None: ...
+def change_box(
+    box: tuple[int, ...],
+    values: NDArray[np.float32],
+    valid: NDArray[np.float32],
+    low: float,
+    high: float,
+    estimate: NDArray[np.float32],
+) -> None: ...
+def confine_box(
+    box: tuple[int, ...], valid: NDArray[np.float32], limit: float, values: NDArray[np.float32]
+) -> None: ...

@@ -28,6 +28,8 @@ def find_tissue(pixels: NDArray[Any], mask: NDArray[np.bool_] | None) -> NDArray
         same_beside &= mask[:, :, 1:] & mask[:, :, :-1]
     across = _fold(same_beside, 2, _SQUARE - 1)
     down = _fold(same_below, 1, _SQUARE - 1)
+    if not (across.any() or down.any()):
+        return np.ones(pixels.shape, bool) if mask is None else mask
     flat = np.zeros(pixels.shape, bool)
     for corners, height, width in (
         (_fold(across, 1, _SQUARE) & down[:, :, : across.shape[2]], _SQUARE, _SQUARE),

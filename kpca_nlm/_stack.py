@@ -6,7 +6,7 @@ import itertools
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +45,7 @@ class Stack:
     ndim: int
     frame_axis: int | None
     origin: tuple[int, ...] = (0, 0, 0, 0)
+    _sampled: list[tuple[Window, Piece]] = field(default_factory=list, init=False)
 
     @classmethod
     def of(cls, image: ArrayLike, mask: ArrayLike | None, frame_axis: int | None) -> Stack:
@@ -114,6 +115,9 @@ class Stack:
 
     def read(self, window: Window) -> Piece:
         """Return a window of one volume, or of 2-D frames, which then lie along z."""
+        for known, piece in self._sampled:
+            if known == window:
+                return piece
         pixels, mask = self.read_pixels(window)
         shape = (-1, *pixels.shape[2:])
         pixels = np.ascontiguousarray(pixels).reshape(shape)
@@ -128,6 +132,7 @@ class Stack:
             piece = self.read(cropped)
             if found := int(np.count_nonzero(piece.tissue)):
                 pieces.append(piece)
+                self._sampled.append((cropped, piece))
                 count += found
             if count >= _SAMPLE_PIXELS * (1 if len(pieces) >= 4 else 4):
                 break

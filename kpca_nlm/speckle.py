@@ -17,14 +17,17 @@ __all__ = ["Speckle", "estimate_speckle"]
 
 _SCALES = ("auto", "bmode", "envelope")
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+_USUAL_LONGEST_LAG = 12
 _CROSS_LAG = 6
 # At a lag of half the grain, doubling the lag raises the variance of differences by this factor.
 _HALF_GRAIN_RISE = 1.8
+_FULL_GRAIN_RISE = 1.08
+_QUIET_SPREADS = 0.7
 _PLATEAU_GRAINS = 1.5
 _BANDS = 8
 _BLOCKS_PER_BAND = 16
 # Blocks measure E[e |e|] / E[e^2]; this is skewness over that, for log-compressed speckle.
-_SKEWNESS_PER_LOPSIDEDNESS = 6.0
+_SKEWNESS_PER_LOPSIDEDNESS = 7.0
 _ENVELOPE_CONTRAST = (0.42, 0.62)
 
 
@@ -121,76 +124,112 @@ def _measure(blocks: Blocks, ndim: int, scale: str) -> Speckle:
         kind = "bmode" if scale == "auto" else scale
         return Speckle(0.0, (1.0,) * ndim, 0.0, kind, (blocks.low,), (0.0,))
     found = Measures(*(column[0, kept] for column in found))
-    skewness = _SKEWNESS_PER_LOPSIDEDNESS * float(weighted_median(found.lopsidedness, found.weight))
-    scale, brightness, levels = _level_curve(found, blocks, scale, skewness)
+    leans_bright = bool(weighted_median(found.lopsidedness, found.weight) > 0.01)
+    scale, brightness, levels = _level_curve(found, blocks, scale, leans_bright)
+    quiet = _quiet_share(found, np.interp(found.brightness, brightness, levels), grain)
     return Speckle(
-        blocks.unit * float(weighted_median(found.level, found.weight)),
+        quiet * blocks.unit * float(weighted_median(found.level, found.weight)),
         grain[3 - ndim :],
-        skewness,
+        _skewness(blocks, grain),
         scale,
         tuple(float(value) for value in blocks.centre + blocks.unit * brightness),
-        tuple(float(value) for value in blocks.unit * levels),
+        tuple(float(value) for value in quiet * blocks.unit * levels),
     )
 
 
 def _grain(blocks: Blocks, axis: int) -> float:
     """Find the lag at which differences stop growing as those of a smooth signal do."""
-    lags = [lag for lag in _LAGS if lag <= blocks.longest_lag[axis]]
-    starts = [lag for lag in lags if 2 * lag in lags]
-    if not starts:
+    if blocks.longest_lag[axis] < 2:
         return 1.0
+    starts, rise = _rises(blocks, axis, _USUAL_LONGEST_LAG)
+    if rise[-1] > min(1.3, rise[:-1].min(initial=1.3) + 0.1):
+        starts, rise = _rises(blocks, axis, _LAGS[-1])
+    apparent = _crossing(starts, rise, _HALF_GRAIN_RISE)
+    # Past one grain, only anatomy still makes differences grow. Discount that much at every lag.
+    anatomy = max(float(np.interp(max(apparent, 2), starts, rise)) / _FULL_GRAIN_RISE, 1.0)
+    if apparent > starts[-1]:
+        anatomy = min(anatomy, 1.3)
+    return max(_crossing(starts, rise, _HALF_GRAIN_RISE * anatomy), apparent / 2, 1.0)
+
+
+def _rises(blocks: Blocks, axis: int, longest: int) -> tuple[list[int], NDArray[Any]]:
+    """Return some lags, and the factor by which doubling each raises the variance."""
+    lags = [lag for lag in _LAGS if lag <= min(longest, blocks.longest_lag[axis])]
+    starts = [lag for lag in lags if 2 * lag in lags]
     found = blocks.measure(axis, lags, [_CROSS_LAG] * 3)
     near, far = ([lags.index(factor * lag) for lag in starts] for factor in (1, 2))
     weight = np.minimum(found.weight[near], found.weight[far]) * (found.level[near] > 0)
     ratio = found.level[far] / np.maximum(found.level[near], 1e-30)
-    rise = weighted_median(ratio, weight) ** 2
+    return starts, weighted_median(ratio, weight) ** 2
+
+
+def _crossing(lags: list[int], rise: NDArray[Any], target: float) -> float:
+    """Return twice the lag at which the rise falls to the target."""
     # White noise on top of the speckle lowers the rise at the first lags and moves its peak.
-    peak = int(rise.argmax())
-    if peak == 0 or rise[peak] < 1.4:
-        if rise[0] <= _HALF_GRAIN_RISE:
-            return 1 + max(float(rise[0]) - 1, 0) / (_HALF_GRAIN_RISE - 1)
-        peak = 0
-    target = min(_HALF_GRAIN_RISE, 0.95 * rise[peak]) if peak else _HALF_GRAIN_RISE
-    for index in range(peak + 1, len(starts)):
+    peak = int(rise.argmax()) if rise.max() > 1.5 else 0
+    if peak:
+        target = min(target, 0.95 * rise[peak])
+    elif rise[0] <= target:
+        return 1 + max(float(rise[0]) - 1, 0) / (target - 1)
+    for index in range(peak + 1, len(lags)):
         if rise[index] <= target:
             share = (rise[index - 1] - target) / (rise[index - 1] - rise[index])
-            return float(2 * starts[index - 1] * (starts[index] / starts[index - 1]) ** share)
-    return 2.0 * starts[-1]
+            return float(2 * lags[index - 1] * (lags[index] / lags[index - 1]) ** share)
+    return 2.0 * lags[-1]
+
+
+def _skewness(blocks: Blocks, grain: tuple[float, ...]) -> float:
+    """Measure within one grain, where anatomy adds least."""
+    lags = [math.ceil(0.45 * width) for width in grain]
+    found = blocks.measure(blocks.longest_axis, [lags[blocks.longest_axis]], lags)
+    return _SKEWNESS_PER_LOPSIDEDNESS * float(weighted_median(found.lopsidedness, found.weight)[0])
+
+
+def _quiet_share(found: Measures, expected: NDArray[Any], grain: tuple[float, ...]) -> float:
+    """Return the level of the blocks with no anatomy, as a share of the typical block's.
+
+    Blocks differ by chance, the more so the fewer grains they hold. Any more than that is anatomy.
+    """
+    if len(expected) < _BLOCKS_PER_BAND:
+        return 1.0
+    deviation = np.abs(np.log(found.level / expected))
+    spread = float(weighted_median(deviation, found.weight)) / 0.6745
+    chance = 0.06 * (grain[1] * grain[2]) ** 0.375 / float(np.mean(found.weight)) ** 0.25
+    return math.exp(-min(_QUIET_SPREADS * math.sqrt(max(spread**2 - chance**2, 0)), 0.5))
 
 
 def _level_curve(
-    found: Measures, blocks: Blocks, scale: str, skewness: float
+    found: Measures, blocks: Blocks, scale: str, leans_bright: bool
 ) -> tuple[str, NDArray[Any], NDArray[Any]]:
     """Return the scale, and the level at some values of brightness, in the blocks' units."""
     count = min(max(len(found.level) // _BLOCKS_PER_BAND, 1), _BANDS)
-    bands = np.array_split(np.argsort(found.brightness, kind="stable"), count)
-    brightness = np.array([found.brightness[band].mean() for band in bands])
-    levels = np.array([weighted_median(found.level[band], found.weight[band]) for band in bands])
+    order = found.brightness.argsort(kind="stable")
+    bands = order[len(order) % count :].reshape(count, -1)
+    brightness = found.brightness[bands].mean(1)
+    levels = weighted_median(found.level[bands], found.weight[bands])
     low, high, zero = ((value - blocks.centre) / blocks.unit for value in (*blocks.range, 0.0))
     if scale != "bmode" and low >= zero:
         contrast = levels / np.maximum(brightness - zero, 1e-30)
         typical = float(np.sort(contrast)[count // 2])
-        is_rayleigh = _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1] and skewness > 0.1
+        is_rayleigh = _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1] and leans_bright
         if scale == "envelope" or (is_rayleigh and contrast[-1] > _ENVELOPE_CONTRAST[0]):
             above_zero = np.array([0.05 * max(brightness[0] - zero, 1e-6), 4 * (high - zero)])
             return "envelope", zero + above_zero, typical * above_zero
-    smooth = np.convolve(np.r_[levels[0], levels, levels[-1]], [0.25, 0.5, 0.25], "valid")
-    levels[1:-1] = smooth[1:-1]
-    slope = _upper_slope(found)
-    top = max(high, brightness[-1])
-    brightness, levels = np.r_[brightness, top], np.r_[levels, levels[-1]]
-    levels[-1] += slope * (top - brightness[-2])
-    rising = np.r_[True, np.diff(brightness) > 1e-6]
+    levels[1:-1] = (levels[:-2] + 2 * levels[1:-1] + levels[2:]) / 4
+    levels = np.append(levels, levels[-1] + _upper_slope(found) * max(high - brightness[-1], 0))
+    brightness = np.append(brightness, high)
+    rising = np.append(True, brightness[1:] > brightness[:-1] + 1e-6)
     return "bmode", brightness[rising], levels[rising]
 
 
 def _upper_slope(found: Measures) -> float:
     """The growth of level with brightness that the blocks prove, to go on with past them."""
-    centred = found.brightness - np.average(found.brightness, weights=found.weight)
-    spread = found.weight @ centred**2
+    weight = found.weight / found.weight.sum()
+    centred = found.brightness - weight @ found.brightness
+    spread = weight @ centred**2
     if len(centred) < _BLOCKS_PER_BAND or spread <= 0:
         return 0.0
-    slope = found.weight @ (centred * found.level) / spread
-    scatter = found.level - np.average(found.level, weights=found.weight) - slope * centred
-    error = math.sqrt(found.weight**2 @ (centred * scatter) ** 2) / spread
+    slope = weight @ (centred * found.level) / spread
+    scatter = found.level - weight @ found.level - slope * centred
+    error = math.sqrt(weight**2 @ (centred * scatter) ** 2) / spread
     return float(max(slope - 4 * error**2 / slope, 0)) if slope > 0 else 0.0

@@ -47,16 +47,11 @@ cdef inline vf less_square(vf total, vf own, const float *other) noexcept nogil:
     return vf_fnma(difference, difference, total)
 
 
-cdef inline vf pair_weight(vf exponent, float ceiling, vf own, const float *valid) noexcept nogil:
-    return vf_mul(vf_exp2(vf_min(exponent, vf_set(ceiling))), vf_mul(own, vf_load(valid)))
-
-
 cdef void weigh_row(
     const ShiftGroup *group,
     const float *features,
     Py_ssize_t n_features,
     Py_ssize_t feature_stride,
-    const float *valid,
     float *weights,
 ) noexcept nogil:
     cdef Py_ssize_t s0 = group.offset[0], s1 = group.offset[1]
@@ -76,13 +71,25 @@ cdef void weigh_row(
             e2 = less_square(e2, own, at + s2)
             e3 = less_square(e3, own, at + s3)
             at += feature_stride
-        at = valid + x
-        own = vf_load(at)
-        vf_store(weights + x, pair_weight(e0, ceiling[0], own, at + s0))
-        vf_store(weights + x + plane, pair_weight(e1, ceiling[1], own, at + s1))
-        vf_store(weights + x + 2 * plane, pair_weight(e2, ceiling[2], own, at + s2))
-        vf_store(weights + x + 3 * plane, pair_weight(e3, ceiling[3], own, at + s3))
+        vf_store(weights + x, vf_exp2(vf_min(e0, vf_set(ceiling[0]))))
+        vf_store(weights + x + plane, vf_exp2(vf_min(e1, vf_set(ceiling[1]))))
+        vf_store(weights + x + 2 * plane, vf_exp2(vf_min(e2, vf_set(ceiling[2]))))
+        vf_store(weights + x + 3 * plane, vf_exp2(vf_min(e3, vf_set(ceiling[3]))))
         x += VF_LANES
+
+
+cdef void keep_valid_pairs(
+    const ShiftGroup *group, const float *valid, float *weights
+) noexcept nogil:
+    cdef Py_ssize_t k, x
+    cdef vf both
+    for k in range(SHIFT_GROUP):
+        x = 0
+        while x < group.work.size[2]:
+            both = vf_mul(vf_load(valid + x), vf_load(valid + x + group.offset[k]))
+            vf_store(weights + x, vf_mul(vf_load(weights + x), both))
+            x += VF_LANES
+        weights += group.plane
 
 
 cdef void sum_three(float *weights, Py_ssize_t count, Py_ssize_t step) noexcept nogil:
@@ -135,16 +142,13 @@ cdef void weigh_group(
     float *weights,
 ) noexcept nogil:
     cdef Py_ssize_t row, at, axis, count = SHIFT_GROUP * group.plane
+    cdef float *line
     for row in range(box_rows(&group.region)):
         at = row_start(&group.region, row)
-        weigh_row(
-            group,
-            &features[0, at],
-            features.shape[0],
-            features.shape[1],
-            valid + at,
-            weights + row * group.work.size[2],
-        )
+        line = weights + row * group.work.size[2]
+        weigh_row(group, &features[0, at], features.shape[0], features.shape[1], line)
+        if block[0] or block[1] or block[2]:
+            keep_valid_pairs(group, valid + at, line)
     vf_store(weights + count, vf_set(0))
     for axis in range(3):
         if block[axis]:

@@ -132,19 +132,57 @@ def restore_box(
     const float[::1] energy,
     const float[::1] levels,
     float threshold,
+    float floor,
     float[::1] estimate,
 ):
-    """Add ``levels * detail * (1 - threshold / energy)`` where the energy passes the threshold."""
+    """Add ``levels * detail * (1 - (1 - floor) * min(threshold / energy, 1))``."""
     cdef Box tile = read_box_within(
         box, min(detail.shape[0], energy.shape[0], levels.shape[0], estimate.shape[0])
     )
     cdef Py_ssize_t row, x, at
-    cdef vf lost, limit = vf_set(threshold)
+    cdef vf lost, limit = vf_set(threshold), withheld = vf_set(threshold * (1 - floor))
     with nogil:
         for row in range(box_rows(&tile)):
             at = row_start(&tile, row)
             for x in range(tile.size[2] // VF_LANES):
                 lost = vf_mul(vf_load(&detail[at]), vf_load(&levels[at]))
-                lost = vf_fnma(lost, vf_div(limit, vf_max(vf_load(&energy[at]), limit)), lost)
+                lost = vf_fnma(lost, vf_div(withheld, vf_max(vf_load(&energy[at]), limit)), lost)
                 vf_store(&estimate[at], vf_add(vf_load(&estimate[at]), lost))
+                at += VF_LANES
+
+
+def change_box(
+    tuple box,
+    const float[::1] values,
+    const float[::1] valid,
+    float low,
+    float high,
+    float[::1] estimate,
+):
+    """Turn an estimate into its change from a value, that takes none further outside low..high."""
+    cdef Box tile = read_box_within(box, min(values.shape[0], valid.shape[0], estimate.shape[0]))
+    cdef Py_ssize_t row, x, at
+    cdef vf value, bounded
+    with nogil:
+        for row in range(box_rows(&tile)):
+            at = row_start(&tile, row)
+            for x in range(tile.size[2] // VF_LANES):
+                value = vf_load(&values[at])
+                bounded = vf_max(vf_load(&estimate[at]), vf_min(value, vf_set(low)))
+                bounded = vf_min(bounded, vf_max(value, vf_set(high)))
+                vf_store(&estimate[at], vf_mul(vf_sub(bounded, value), vf_load(&valid[at])))
+                at += VF_LANES
+
+
+def confine_box(tuple box, const float[::1] valid, float limit, float[::1] values):
+    """Clip values to plus or minus a limit, and zero those that are not valid, even if NaN."""
+    cdef Box tile = read_box_within(box, min(values.shape[0], valid.shape[0]))
+    cdef Py_ssize_t row, x, at
+    cdef vf value, zero = vf_set(0)
+    with nogil:
+        for row in range(box_rows(&tile)):
+            at = row_start(&tile, row)
+            for x in range(tile.size[2] // VF_LANES):
+                value = vf_min(vf_max(vf_load(&values[at]), vf_set(-limit)), vf_set(limit))
+                vf_store(&values[at], vf_select_lt(zero, vf_load(&valid[at]), value, zero))
                 at += VF_LANES

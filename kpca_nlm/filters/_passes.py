@@ -11,30 +11,15 @@ from kpca_nlm import _core
 from kpca_nlm._blocks import load
 from kpca_nlm._canvas import Canvas, Plane, Tile
 from kpca_nlm._stack import Piece
-from kpca_nlm._validation import result_dtype
 from kpca_nlm.filters._plan import Blur, Pass, Plan
 
-# Far outside any scan, yet no square of a feature overflows.
-_LARGEST_VALUE = 1e6
 
-
-def filter_piece(piece: Piece, plan: Plan, n_jobs: int | None) -> NDArray[Any]:
-    """Return the piece with its tissue filtered, as floats in its own units."""
-    result = piece.pixels.astype(result_dtype(piece.pixels.dtype))
-    if not piece.tissue.any():
-        return result
+def filter_piece(piece: Piece, plan: Plan, out: NDArray[Any], n_jobs: int | None) -> None:
+    """Write the piece with its tissue filtered to ``out``, a float array of its shape."""
     work = _Work(piece, plan, n_jobs)
     work.first_pass()
     work.second_pass()
-    work.restore_detail()
-    values, estimate = work.canvas.image(work.values), work.canvas.image(work.estimate)
-    low, high = ((bound - plan.centre) / plan.unit for bound in plan.range)
-    change = np.clip(estimate, np.minimum(values, low), np.maximum(values, high))
-    change -= values
-    change *= work.canvas.image(work.valid)
-    with np.errstate(over="ignore"):
-        result += np.multiply(change, plan.unit * plan.share, dtype=result.dtype)
-    return result
+    work.finish(piece.pixels, out)
 
 
 class _Work:
@@ -48,9 +33,7 @@ class _Work:
         self.values, self.valid, self.estimate, self.levels, self.guide, bent = planes[:6]
         self.features = planes[6:]
         self.averaged = self.values if plan.second.bend is None else bent
-        values = canvas.image(self.values)
-        load(piece, plan.centre, plan.unit, values, canvas.image(self.valid))
-        np.clip(self.values, -_LARGEST_VALUE, _LARGEST_VALUE, out=self.values)
+        load(piece, plan.centre, plan.unit, canvas, self.values, self.valid)
 
     def first_pass(self) -> None:
         plan = self.plan
@@ -91,10 +74,12 @@ class _Work:
         self.canvas.run(prepare)
         self.canvas.run(average)
 
-    def restore_detail(self) -> None:
-        """Give back what was removed wherever it is too strong to be speckle."""
-        plan, removed = self.plan, self.guide
+    def finish(self, pixels: NDArray[Any], out: NDArray[Any]) -> None:
+        """Give back what was removed wherever it is too strong to be speckle, and write."""
+        plan, removed, estimate = self.plan, self.guide, self.estimate
         detail, squares, energy = self.features[:3]
+        low, high = ((bound - plan.centre) / plan.unit for bound in plan.range)
+        changes = self.canvas.image(estimate)
 
         def find(tile: Tile) -> None:
             _core.smooth_box(tile.box, removed, *plan.detail_blur, detail)
@@ -102,12 +87,17 @@ class _Work:
 
         def restore(tile: Tile) -> None:
             _core.smooth_box(tile.box, squares, *plan.energy_blur, energy)
-            _core.restore_box(
-                tile.box, detail, energy, self.levels, plan.detail_threshold, self.estimate
-            )
+            limits = plan.detail_threshold, plan.detail_floor
+            _core.restore_box(tile.box, detail, energy, self.levels, *limits, estimate)
+            _core.change_box(tile.box, self.values, self.valid, low, high, estimate)
+            # Adding only the change keeps every other pixel exact, in any dtype.
+            change = np.multiply(changes[tile.window], plan.unit * plan.share, dtype=out.dtype)
+            np.add(pixels[tile.window], change, out=out[tile.window], dtype=out.dtype)
 
         self.canvas.run(find)
         self.canvas.run(restore)
+        for tile in self.canvas.idle_tiles:
+            out[tile.window] = pixels[tile.window]
 
     def _local_mean(self, tile: Tile, source: Plane, blur: Blur, target: Plane) -> None:
         totals = self.levels

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm._blocks import Blocks, spread_out
+from kpca_nlm._blocks import Blocks, spread_out, weighted_median
 from kpca_nlm._canvas import Plane
 from kpca_nlm.filters._basis import Basis, Matrix, grid_of_taps, linear_basis
 from kpca_nlm.filters._search import Search, half_window
@@ -50,6 +50,12 @@ class Recipe(NamedTuple):
     energy_sigma: float
     detail_threshold: float
     near_sigma: float
+    length_growth: float = 0.0
+    search_growth: float = 0.0
+    first_growth: float = 0.0
+    second_growth: float = 0.0
+    threshold_growth: float = 0.0
+    detail_floor: float = 0.2
 
 
 _SHEET = Recipe(
@@ -72,7 +78,7 @@ _VOLUME = _SHEET._replace(
     second=PassRecipe(1, 1.3, 1.2, 4, 1.0, 0.3, 0.15, 4.0, 72, 2.0, 1.0, 0.83),
 )
 _USUAL_GRAIN = 2.75
-_LOG_RAYLEIGH_SKEWNESS = -0.75
+_LOG_RAYLEIGH_SKEWNESS = -1.0
 _BASIS_PATCHES = 384
 _SEARCH_SIGMAS = 2.2
 _FAR = 3e38
@@ -112,6 +118,7 @@ class Plan:
     detail_blur: Blur
     energy_blur: Blur
     detail_threshold: float
+    detail_floor: float
 
     def reaches(self) -> NDArray[np.intp]:
         """Return how far each step reads along z, y and x."""
@@ -138,6 +145,19 @@ def make_plan(
     length = np.zeros(3)
     steps = np.array((1.0, *(spacing or (1.0, 1.0, 1.0)))[-3:])
     length[extended] = _length_unit(grain[extended], steps[extended], recipe)
+    texture = _texture(blocks, grain, speckle)
+    length *= math.exp(2 * recipe.length_growth * texture)
+    recipe = recipe._replace(
+        first=recipe.first._replace(
+            h=recipe.first.h * math.exp(2 * recipe.first_growth * texture),
+            search_sigma=recipe.first.search_sigma * math.exp(2 * recipe.search_growth * texture),
+        ),
+        second=recipe.second._replace(
+            h=recipe.second.h * math.exp(2 * recipe.second_growth * texture),
+            search_sigma=recipe.second.search_sigma * math.exp(2 * recipe.search_growth * texture),
+        ),
+        detail_threshold=recipe.detail_threshold * math.exp(2 * recipe.threshold_growth * texture),
+    )
     brightness = (np.array(speckle.brightness) - blocks.centre) / blocks.unit
     levels = np.array(speckle.levels) / blocks.unit
     guide_knots, guide_values = _stabiliser(brightness, levels)
@@ -146,7 +166,7 @@ def make_plan(
         _blur(recipe.detail_sigma * length),
     )
     guide_noise = math.sqrt(_noise_left(guide_blur, grain))
-    skew = min(max(1.5 * speckle.skewness / _LOG_RAYLEIGH_SKEWNESS - 0.5, 0.0), 1.0)
+    skew = min(max(1.15 * speckle.skewness / _LOG_RAYLEIGH_SKEWNESS - 0.15, 0.0), 1.0)
 
     def make_pass(part: PassRecipe) -> Pass:
         taps, weights = _patch(part, length)
@@ -178,7 +198,19 @@ def make_plan(
         detail_blur,
         _blur(recipe.energy_sigma * length),
         recipe.detail_threshold * max(strength, 0.5) * _noise_left(detail_blur, grain),
+        min(recipe.detail_floor * texture / max(strength, 1) ** 2, 1),
     )
+
+
+def _texture(blocks: Blocks, grain: Matrix, speckle: Speckle) -> float:
+    """Return 0 if the typical block holds only speckle, and up to 1 as fine anatomy adds to it."""
+    excess = []
+    for axis in np.flatnonzero(blocks.longest_lag):
+        found = blocks.measure(axis, [math.ceil(2 * grain[axis] + 3)], (0, 0, 0))
+        expected = speckle.level_at(blocks.centre + blocks.unit * found.brightness[0])
+        ratio = weighted_median(found.level[0] * blocks.unit / expected, found.weight[0])
+        excess.append(float(ratio) ** 2)
+    return min(math.log(max(float(np.mean(excess)), 1.0)), 1.0)
 
 
 def _length_unit(grain: Matrix, spacing: Matrix, recipe: Recipe) -> Matrix:

@@ -48,13 +48,20 @@ def filter_stack(stack: Stack, plan: Plan | None, out: NDArray[Any], n_jobs: int
             return
         outer = stack.crop(_grow(inner, halo, out.shape)) or inner
         piece = stack.read(outer)
-        if plan is not None:
-            result = filter_piece(piece, plan, threads // workers)
-            kept = tuple(
-                slice(part.start - whole.start, part.stop - whole.start)
-                for part, whole in zip(inner, outer, strict=True)
-            )
-            _store(result.reshape(out[outer].shape)[kept], out[inner])
+        if plan is None:
+            return
+        dtype = result_dtype(piece.pixels.dtype)
+        if outer == inner and out.dtype == dtype:
+            target = out[inner][:, 0] if stack.ndim == 2 else out[inner][0]
+            filter_piece(piece, plan, target, threads // workers)
+            return
+        result = np.empty(piece.pixels.shape, dtype)
+        filter_piece(piece, plan, result, threads // workers)
+        kept = tuple(
+            slice(part.start - whole.start, part.stop - whole.start)
+            for part, whole in zip(inner, outer, strict=True)
+        )
+        _store(result.reshape(out[outer].shape)[kept], out[inner])
 
     run_tasks(fill, windows, workers)
 
