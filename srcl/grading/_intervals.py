@@ -10,20 +10,18 @@ from srcl.grading._distances import Floats
 from srcl.grading._folds import Fold
 
 
-def calibration_errors(folds: list[Fold], grades: Floats, held_out_grades: Floats) -> Floats:
+def calibration_errors(folds: list[Fold], grades: Floats, errors: Floats) -> Floats:
     """The sorted absolute errors that set the intervals' width.
 
     Intervals are cut to the references' range, so they miss any grade outside
     it. To allow for that, such a grade counts as the worst error seen.
     """
-    errors = np.abs(held_out_grades - np.concatenate([grades[fold.test] for fold in folds]))
     outside = [
         (grades[fold.test] < grades[fold.train].min())
         | (grades[fold.test] > grades[fold.train].max())
         for fold in folds
     ]
-    errors[np.concatenate(outside)] = errors.max()
-    return np.sort(errors)
+    return np.sort(np.where(np.concatenate(outside), errors.max(), errors))
 
 
 def conformal_intervals(

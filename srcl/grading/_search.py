@@ -1,4 +1,4 @@
-"""The search for settings: out-of-fold grades of many candidates, and the choice among them."""
+"""The search for settings: out-of-fold grades of many candidates."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from srcl.grading._alternation import alternate, solve_unconstrained
+from srcl.grading._choice import least_error
 from srcl.grading._coding import Coder, Objective
 from srcl.grading._distances import Floats
 from srcl.grading._folds import Fold, Rows
@@ -35,7 +36,6 @@ class Candidate:
     readout: str
     grades: Floats
     """One for each held-out reference, fold after fold."""
-    error: float
 
     def parameters(self) -> dict[str, Any]:
         return {
@@ -84,7 +84,6 @@ class Search:
             (fold.train, list(self._batches(references, fold.train, fold.test))) for fold in folds
         ]
         self.held_out = np.concatenate([fold.test for fold in folds])
-        self.truth = grades[self.held_out]
 
     def run(
         self, objectives: Sequence[Objective], range_penalty: float, max_iterations: int
@@ -93,27 +92,17 @@ class Search:
         plain = self._evaluate(objectives, [0.0], range(1))
         if not max_iterations:
             return plain
-        methods = dict.fromkeys(objective.method for objective in objectives)
-        shortlists = [[c for c in plain if c.objective.method == method] for method in methods]
-        shortlists.append([c for c in plain if c.readout == "squared"])
-        finalists = dict.fromkeys(self._least_error(each).objective for each in shortlists)
+        errors = self.errors(plain)
+        methods = np.array([candidate.objective.method for candidate in plain])
+        shortlists = [methods == method for method in dict.fromkeys(methods)]
+        shortlists.append(np.array([candidate.readout == "squared" for candidate in plain]))
+        finalists = dict.fromkeys(plain[least_error(errors, each)].objective for each in shortlists)
         penalties = [factor * range_penalty for factor in _RANGE_FACTORS]
         return plain + self._evaluate(list(finalists), penalties, range(1, max_iterations + 1))
 
-    def choose(self, candidates: list[Candidate], groups: Rows) -> Candidate:
-        """The best plain candidate, unless the constraint beats it by a standard error.
-
-        The constrained candidates are many, so their best owes more to luck.
-        """
-        plain = self._least_error([c for c in candidates if not c.range_iterations])
-        best = self._least_error(candidates)
-        gains = np.abs(plain.grades - self.truth) - np.abs(best.grades - self.truth)
-        return best if gains.mean() > _standard_error(gains, groups[self.held_out]) else plain
-
-    def _least_error(self, candidates: list[Candidate]) -> Candidate:
-        # Errors that differ by rounding alone are a tie, which the earlier candidate wins.
-        bar = min(candidate.error for candidate in candidates) + 1e-9 * np.ptp(self._grades)
-        return next(candidate for candidate in candidates if candidate.error <= bar)
+    def errors(self, candidates: list[Candidate]) -> Floats:
+        truth = self._grades[self.held_out]
+        return np.abs([candidate.grades - truth for candidate in candidates])
 
     @staticmethod
     def _batches(references: ReferenceSet, train: Rows, test: Rows) -> Iterator[Queries]:
@@ -126,12 +115,12 @@ class Search:
         parts: dict[tuple[Objective, float, str], list[Floats]] = {}
         for key, history in self._histories(objectives, penalties, counts[-1]):
             parts.setdefault(key, []).append(history)
-        candidates = []
-        for (objective, penalty, readout), histories in parts.items():
-            for count, grades in zip(counts, np.vstack(histories).T[counts.start :], strict=True):
-                error = float(np.abs(grades - self.truth).mean())
-                candidates.append(Candidate(objective, penalty, count, readout, grades, error))
-        return candidates
+        histories = {key: np.vstack(blocks) for key, blocks in parts.items()}
+        return [
+            Candidate(objective, penalty, count, readout, history[:, count])
+            for (objective, penalty, readout), history in histories.items()
+            for count in counts
+        ]
 
     def _histories(
         self, objectives: Sequence[Objective], penalties: Sequence[float], iterations: int
@@ -153,12 +142,3 @@ class Search:
                         )
                         for readout in _READOUTS:
                             yield (objective, penalty, readout), trace.history(readout)
-
-
-def _standard_error(values: Floats, groups: Rows) -> float:
-    """Of the mean, where values of one group may be correlated."""
-    n_groups = len(np.unique(groups))
-    if n_groups < 2:
-        return np.inf
-    sums = np.bincount(groups, values - values.mean())
-    return float(np.sqrt(sums @ sums * n_groups / (n_groups - 1)) / len(values))

@@ -14,6 +14,7 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from srcl._checks import as_group_codes, check_choice, check_confidence, check_number
+from srcl.grading._choice import choose, errors_of_choosing
 from srcl.grading._coding import METHODS
 from srcl.grading._distances import Distance, Floats
 from srcl.grading._folds import Fold, Rows, make_folds
@@ -230,10 +231,14 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
             objectives += variants(model._objective(), scales.auto_penalties(method)["l1_penalty"])
         search = Search(model._reference_set, grades, folds, tol=model.tol, n_jobs=self.n_jobs)
         candidates = search.run(objectives, model.range_penalty_, self.max_range_iterations)
-        best = search.choose(candidates, groups)
+
+        errors, patients = search.errors(candidates), groups[search.held_out]
+        is_plain = np.array([not candidate.range_iterations for candidate in candidates])
+        best = candidates[choose(errors, is_plain, patients)]
+        unseen = errors_of_choosing(errors, is_plain, patients, [len(fold.test) for fold in folds])
         self.best_params_ = best.parameters()
-        self.cv_results_ = _tabulate(candidates)
-        self.calibration_errors_ = calibration_errors(folds, grades, best.grades)
+        self.cv_results_ = _tabulate(candidates) | {"mean_absolute_error": errors.mean(1).tolist()}
+        self.calibration_errors_ = calibration_errors(folds, grades, unseen)
         times_held_out = np.bincount(search.held_out, minlength=len(grades))
         totals = np.bincount(search.held_out, best.grades, minlength=len(grades))
         self.out_of_fold_grades_ = totals / np.where(times_held_out, times_held_out, np.nan)
@@ -257,5 +262,5 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
 
 
 def _tabulate(candidates: list[Candidate]) -> dict[str, list[Any]]:
-    rows = [each.parameters() | {"mean_absolute_error": each.error} for each in candidates]
+    rows = [candidate.parameters() for candidate in candidates]
     return {column: [row[column] for row in rows] for column in rows[0]}

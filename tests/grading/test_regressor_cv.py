@@ -8,8 +8,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from srcl import SRCLRegressor, SRCLRegressorCV
 from srcl.grading import _folds, _references
+from srcl.grading._choice import choose, errors_of_choosing
 from srcl.grading._intervals import conformal_intervals
-from srcl.grading._search import Candidate, Search
 
 
 def quick(**options):
@@ -86,13 +86,19 @@ def test_groups_keep_one_eye_from_grading_the_other(cv):
     assert grouped.explain(strangers).unfamiliar.mean() < 0.1
 
 
-@pytest.mark.parametrize(("scatter", "chosen"), [(0.0, 1), (0.9, 0)])
-def test_the_constraint_must_win_by_a_standard_error(scatter, chosen):
-    search = object.__new__(Search)
-    search.held_out, search.truth, search._grades = np.arange(40), np.zeros(40), np.arange(2)
-    errors = [np.ones(40), 0.95 + scatter * np.resize([1, -1], 40)]
-    candidates = [Candidate(None, t, t, "linear", e, e.mean()) for t, e in enumerate(errors)]
-    assert search.choose(candidates, np.arange(40)) is candidates[chosen]
+@pytest.mark.parametrize(
+    ("scatter", "group_size", "chosen"), [(0.2, 1, 1), (0.9, 1, 0), (0.2, 10, 0)]
+)
+def test_the_constraint_must_win_by_a_standard_error(scatter, group_size, chosen):
+    errors = np.array([np.ones(40), 0.95 + scatter * np.repeat([1, -1], 20)])
+    assert choose(errors, np.array([True, False]), np.arange(40) // group_size) == chosen
+
+
+def test_intervals_do_not_inherit_the_luck_of_the_winner():
+    errors = np.random.default_rng(0).exponential(size=(20, 200, 50))
+    options = np.ones(200, dtype=bool), np.arange(50)
+    assert np.mean([table[choose(table, *options)] for table in errors]) < 0.7
+    assert np.mean([errors_of_choosing(table, *options, [5] * 10) for table in errors]) > 0.85
 
 
 def test_many_references_are_sampled_and_repeats_averaged(monkeypatch):
