@@ -13,7 +13,7 @@ from kpca_nlm._blocks import spread_out
 from kpca_nlm._canvas import Canvas
 from kpca_nlm._validation import check_choice, check_image, check_integer, check_number
 from kpca_nlm.filters._basis import KERNELS, Basis, Kernel, Matrix, fit_basis, grid_of_taps
-from kpca_nlm.filters._range import UnitRange
+from kpca_nlm.filters._range import UnitRange, keep_surround
 from kpca_nlm.filters._search import Search, half_window
 from kpca_nlm.filters._window_basis import average_by_windows
 from kpca_nlm.speckle import estimate_speckle
@@ -131,6 +131,7 @@ def denoise_kpca_nlm(
         shifts = half_window(np.minimum(distance, np.array(values.shape) - 1))
         search = Search.of(shifts, block=[int(blockwise and n > 1) for n in values.shape])
         result = _average_on_canvas(padded - np.float32(mean), shared, search, n_jobs) + mean
+    keep_surround(values, result)
     return levels.from_unit(result).reshape(array.shape)
 
 

@@ -1,0 +1,128 @@
+import numpy as np
+import pytest
+from despeckle_scenes import cyst_scan, gain, rms
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import ndimage
+
+from kpca_nlm import despeckle, metrics, simulate
+
+
+def best_blur(scan, shape=1.0):
+    sigmas = np.geomspace(0.7, 6, 10)
+    return max(gain(ndimage.gaussian_filter(scan.noisy, s * shape), scan) for s in sigmas)
+
+
+@pytest.mark.parametrize("beam", [0, (0.6, 0.9), (1, 2), (2.5, 1.2), (1.5, 3.5)])
+def test_the_default_beats_the_best_blur_at_any_grain(beam):
+    scan = cyst_scan((224, 224), beam)
+    assert gain(despeckle(scan.noisy), scan) > best_blur(scan) + 1.5
+
+
+def test_the_shared_scenes_beat_tuned_obnlm(shared):
+    scores = []
+    for number in range(1, 6):
+        with np.load(shared / "scenes" / f"scene{number}.npz") as scene:
+            scores.append(20 * np.log10(255 / rms(despeckle(scene["noisy"]) - scene["truth"])))
+    assert np.all(np.array(scores) >= [30.61, 28.74, 30.21, 29.10, 26.38])
+    assert np.mean(scores) >= 30.5
+
+
+@pytest.mark.parametrize(("sigma", "published"), [(0.2, 64.13), (0.4, 53.12), (0.8, 42.13)])
+def test_coupes_phantom_reaches_his_published_row(sigma, published):
+    clean = simulate.coupe_phantom()
+    noisy = simulate.multiplicative(clean, sigma, random_state=0)
+    results = [despeckle(noisy, strength=strength) for strength in (0.8, 1, 1.25, 1.5, 2)]
+    assert max(metrics.coupe_score(clean, result) for result in results) >= published
+
+
+def test_strength_runs_from_no_change_to_smooth():
+    noisy = cyst_scan().noisy
+    assert_array_equal(despeckle(noisy, strength=0), noisy)
+    removed = [rms(despeckle(noisy, strength=s) - noisy) for s in (0.01, 0.25, 0.5, 1, 2, 8)]
+    assert removed[0] < 1
+    assert np.all(np.diff(removed) > 0)
+
+
+def test_a_point_target_and_a_thin_layer_survive():
+    scene = np.full((160, 160), 0.03)
+    scene[40:42] *= 4
+    scene[110:113, 80:83] *= 20
+    scan = simulate.bmode(scene, (0.8, 1.4), random_state=0)
+    result, tissue = despeckle(scan.noisy), scan.truth[0, 0]
+    for part in (np.s_[40:42], np.s_[110:113, 80:83]):
+        assert result[part].mean() - tissue > 0.75 * (scan.noisy[part].mean() - tissue)
+
+
+def test_uniform_tissue_keeps_its_mean_and_grows_no_blotches():
+    scan = simulate.bmode(np.full((256, 256), 0.05), (0.9, 1.4), random_state=0)
+    error = despeckle(scan.noisy) - scan.truth
+    assert abs(error.mean()) < 1
+    assert rms(error) < 3.5
+    assert np.abs(error[8:-8, 8:-8]).max() < 20
+
+
+@pytest.mark.parametrize("scale", ["auto", "envelope"])
+def test_an_envelope_is_smoothed_in_the_dark_as_in_the_bright(scale):
+    scene = np.repeat([1.0, 100.0], 96) * np.ones((160, 1))
+    noisy, truth = simulate.envelope(scene, 1, random_state=0)
+    ratio = despeckle(noisy, scale=scale) / truth
+    for half in (ratio[:, :86], ratio[:, 106:]):
+        assert half.mean() == pytest.approx(1, abs=0.04)
+        assert half.std() < 0.1
+
+
+def test_a_volume_gains_from_its_third_axis():
+    scan = cyst_scan((40, 64, 64), 0.9)
+    by_slice = gain(despeckle(scan.noisy, frame_axis=0), scan)
+    assert gain(despeckle(scan.noisy), scan) > max(by_slice, best_blur(scan)) + 1
+
+
+def test_spacing_keeps_thick_slices_apart():
+    fine = cyst_scan((96, 96, 96), 0.9)
+    scan = simulate.Scan(fine.noisy[::6], fine.truth[::6])
+    result = despeckle(scan.noisy, spacing=(6, 1, 1))
+    assert gain(result, scan) > gain(despeckle(scan.noisy), scan)
+    assert_allclose(despeckle(scan.noisy, spacing=(0.6, 0.1, 0.1)), result, atol=1e-2)
+
+
+@pytest.fixture(scope="module")
+def valve():
+    """Still tissue with frozen speckle, above a chamber where a leaflet moves 9 rows a frame."""
+    scene = np.full((8, 192, 128), 0.006)
+    scene[:, :64] = 0.08
+    rows = 100 + 9 * np.arange(8)
+    for frame, row in zip(scene, rows, strict=True):
+        frame[row : row + 2, 20:108] = 0.15
+    still = simulate.bmode(scene[0], (0.8, 1.3), random_state=99).noisy
+    loop = np.stack(
+        [simulate.bmode(f, (0.8, 1.3), random_state=i).noisy for i, f in enumerate(scene)]
+    )
+    loop[:, :64] = still[:64] + np.random.default_rng(0).normal(0, 2, (8, 64, 128))
+    return loop, rows
+
+
+@pytest.mark.parametrize("frame_radius", [0, 2])
+def test_still_tissue_does_not_flicker_and_a_leaflet_leaves_no_ghost(valve, frame_radius):
+    loop, rows = valve
+    result = despeckle(loop, frame_axis=0, frame_radius=frame_radius)
+    assert rms(result[:, :56].std(0)) < 0.3 * rms(loop[:, :56].std(0))
+    assert np.ptp(result[:, :56].mean((1, 2))) < 0.5
+    profiles, blood = result[:, :, 30:98].mean(2), loop[:, 72:92].mean()
+    for frame in range(1, 7):
+        row = rows[frame]
+        assert profiles[frame, row] - blood > 0.85 * (loop[frame, row, 30:98].mean() - blood)
+        assert np.abs(profiles[frame, [row - 9, row + 9]] - blood).max() < 8
+
+
+def test_frames_do_not_mix_unless_asked(valve):
+    loop = valve[0][[0, 0, 5, 0]]
+    result = despeckle(np.moveaxis(loop, 0, 1), frame_axis=1)
+    assert_array_equal(result[:, 0], result[:, 1])
+    assert_array_equal(result[:, 0], result[:, 3])
+
+
+def test_neighbouring_frames_help_where_speckle_changes():
+    scans = [cyst_scan((96, 96), seed=seed) for seed in range(5)]
+    loop = simulate.Scan(*map(np.stack, zip(*scans, strict=True)))
+    alone, together = (despeckle(loop.noisy, frame_axis=0, frame_radius=r) for r in (0, 2))
+    assert gain(together, loop) > gain(alone, loop) + 0.7
