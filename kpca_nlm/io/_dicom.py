@@ -12,8 +12,11 @@ from pydicom.pixels.utils import pixel_dtype
 
 from srcl._runtime.dicom import decoding, is_dicom
 
+from ._derived import write
 from ._regions import read_regions
 from ._source import Plane, Source, check_limits, positive, positive_pair
+
+__all__ = ["read", "write"]
 
 _SYNTAX_OF_ENCODING = {
     (True, True): uid.ImplicitVRLittleEndian,
