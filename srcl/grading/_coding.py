@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 from srcl.grading._distances import Floats
 from srcl.solvers._gram import Gram
@@ -59,15 +57,6 @@ class Coder:
             positive=objective.positive,
             n_jobs=self.n_jobs,
         )
-
-    def warn_if_unconverged(self) -> None:
-        if self.n_unconverged:
-            warnings.warn(
-                f"The sparse group solver reached its iteration limit {self.n_unconverged} "
-                "time(s), so some grades are approximate. Raise distance_penalty or l1_penalty.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
 
     def _solve_sparse_group(
         self, correlations: Floats, diagonals: Floats, start: Floats | None

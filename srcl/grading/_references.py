@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,18 +14,33 @@ from srcl.solvers._gram import Gram
 
 @dataclass(frozen=True)
 class Queries:
-    """A batch of images, with one column per reference in the last two arrays."""
+    """A batch of images, with one column per reference in all but `signals`."""
 
     signals: Floats
     correlations: Floats
     squared_distances: Floats
+    squared_euclidean: Floats
 
-    def against(self, references: NDArray[np.intp]) -> Queries:
+    def against(self, references: NDArray[np.intp], rows: slice = slice(None)) -> Queries:
         return Queries(
-            self.signals,
-            self.correlations.take(references, axis=1),
-            self.squared_distances.take(references, axis=1),
+            self.signals[rows],
+            self.correlations[rows].take(references, axis=1),
+            self.squared_distances[rows].take(references, axis=1),
+            self.squared_euclidean[rows].take(references, axis=1),
         )
+
+    def neighborhoods(self, size: int) -> Iterator[tuple[NDArray[np.intp], Queries]]:
+        """For each image, its nearest references and the query against them alone."""
+        for row, (signal, squared) in enumerate(
+            zip(self.signals, self.squared_euclidean, strict=True)
+        ):
+            last = np.partition(squared, size - 1)[size - 1]
+            # Rounding must not break a tie for the last place: it differs between batchings.
+            slack = 1e-12 * (last + signal @ signal)
+            near = np.flatnonzero(squared <= last + slack)
+            is_tied = squared[near] >= last - slack
+            references = np.sort(near[np.argsort(is_tied, kind="stable")[:size]])
+            yield references, self.against(references, slice(row, row + 1))
 
 
 class ReferenceSet:
@@ -43,20 +59,15 @@ class ReferenceSet:
         self._distances = distances
         self.gram = Gram(self._as_signals(features))
 
-    def query(self, X: Floats) -> tuple[Queries, Floats]:
-        """The queries, and each image's Euclidean distance to its nearest reference."""
+    def query(self, X: Floats) -> Queries:
         signals = self._as_signals(X)
-        correlations = self.gram.correlate(signals)
-        euclidean = self._squared_euclidean(signals, correlations)
-        queries = Queries(signals, correlations, self._distances(X, euclidean))
-        return queries, np.sqrt(euclidean.min(axis=1))
+        return self._queries(X, signals, self.gram.correlate(signals))
 
     def query_own(self, rows: NDArray[np.intp]) -> Queries:
         """Some of the references as queries, read from the Gram matrix where it is stored."""
         signals, matrix = self.gram.atoms[rows], self.gram.matrix
         correlations = self.gram.correlate(signals) if matrix is None else matrix[rows]
-        euclidean = self._squared_euclidean(signals, correlations)
-        return Queries(signals, correlations, self._distances(self._features[rows], euclidean))
+        return self._queries(self._features[rows], signals, correlations)
 
     def _as_signals(self, X: Floats) -> Floats:
         if not self._constant and not self._center.any():
@@ -66,8 +77,9 @@ class ReferenceSet:
         signals[:, -1] = self._constant
         return signals
 
-    def _squared_euclidean(self, signals: Floats, correlations: Floats) -> Floats:
+    def _queries(self, X: Floats, signals: Floats, correlations: Floats) -> Queries:
         squared = -2 * correlations
         squared += self.gram.diagonal
         squared += np.einsum("ij,ij->i", signals, signals)[:, None]
-        return np.maximum(squared, 0, out=squared)
+        np.maximum(squared, 0, out=squared)
+        return Queries(signals, correlations, self._distances(X, squared), squared)

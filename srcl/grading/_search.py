@@ -76,12 +76,13 @@ class Search:
         grades: Floats,
         folds: list[Fold],
         *,
+        n_neighbors: int | None,
         tol: float,
         n_jobs: int | None,
     ) -> None:
         self._gram, self._grades, self._tol, self._n_jobs = references.gram, grades, tol, n_jobs
-        self._folds = [
-            (fold.train, list(self._batches(references, fold.train, fold.test))) for fold in folds
+        self._batches = [
+            batch for fold in folds for batch in _batches(references, fold, n_neighbors)
         ]
         self.held_out = np.concatenate([fold.test for fold in folds])
 
@@ -104,11 +105,6 @@ class Search:
         truth = self._grades[self.held_out]
         return np.abs([candidate.grades - truth for candidate in candidates])
 
-    @staticmethod
-    def _batches(references: ReferenceSet, train: Rows, test: Rows) -> Iterator[Queries]:
-        for rows in gen_batches(len(test), references.gram.batch_size):
-            yield references.query_own(test[rows]).against(train)
-
     def _evaluate(
         self, objectives: Sequence[Objective], penalties: Sequence[float], counts: range
     ) -> list[Candidate]:
@@ -125,20 +121,32 @@ class Search:
     def _histories(
         self, objectives: Sequence[Objective], penalties: Sequence[float], iterations: int
     ) -> Iterator[tuple[tuple[Objective, float, str], Floats]]:
-        for train, batches in self._folds:
-            gram = self._gram.subset(train)
+        for rows, queries in self._batches:
+            gram = self._gram.subset(rows)
             for objective in objectives:
-                coder = Coder(gram, self._grades[train], objective, self._n_jobs)
-                for queries in batches:
-                    initial = solve_unconstrained(coder, queries)
-                    for penalty in penalties:
-                        trace = alternate(
-                            coder,
-                            queries,
-                            initial,
-                            range_penalty=penalty,
-                            iterations=iterations,
-                            tol=self._tol,
-                        )
-                        for readout in _READOUTS:
-                            yield (objective, penalty, readout), trace.history(readout)
+                coder = Coder(gram, self._grades[rows], objective, self._n_jobs)
+                initial = solve_unconstrained(coder, queries)
+                for penalty in penalties:
+                    trace = alternate(
+                        coder,
+                        queries,
+                        initial,
+                        range_penalty=penalty,
+                        iterations=iterations,
+                        tol=self._tol,
+                    )
+                    for readout in _READOUTS:
+                        yield (objective, penalty, readout), trace.history(readout)
+
+
+def _batches(
+    references: ReferenceSet, fold: Fold, n_neighbors: int | None
+) -> Iterator[tuple[Rows, Queries]]:
+    """The held-out references in batches, each with the rows that it is coded on."""
+    for rows in gen_batches(len(fold.test), references.gram.batch_size):
+        queries = references.query_own(fold.test[rows]).against(fold.train)
+        if n_neighbors is None or n_neighbors >= len(fold.train):
+            yield fold.train, queries
+        else:
+            for nearest, query in queries.neighborhoods(n_neighbors):
+                yield fold.train[nearest], query

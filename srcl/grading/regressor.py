@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils import Tags, gen_batches
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from srcl._checks import as_grades, check_choice, check_magnitude, check_number
 from srcl._runtime import effective_n_jobs
-from srcl.grading._alternation import READOUTS, Trace, alternate, read_grades, solve_unconstrained
-from srcl.grading._coding import METHODS, Coder, Objective
+from srcl.grading._alternation import READOUTS
+from srcl.grading._coding import METHODS, Objective
 from srcl.grading._distances import (
     Distance,
     Floats,
@@ -23,6 +22,7 @@ from srcl.grading._distances import (
     check_distance,
     check_features,
 )
+from srcl.grading._grader import Grader
 from srcl.grading._paper import published_settings
 from srcl.grading._references import ReferenceSet
 from srcl.grading._scales import Scales, measure_scales
@@ -31,9 +31,10 @@ from srcl.grading.explanation import Explanation
 __all__ = ["SRCLRegressor"]
 
 _PENALTIES = ("range_penalty", "distance_penalty", "l1_penalty", "group_penalty", "sum_penalty")
-# Bounds the copy of the images' features that each batch makes.
-_MOST_BATCH_VALUES = 2**23
 _MOST_ITERATIONS = 10_000
+# Among thousands of references, a fixed number of LARS steps ends before it reaches the near ones.
+_MOST_FOR_ALL_REFERENCES = 1000
+_AUTO_NEIGHBORS = 300
 
 
 class SRCLRegressor(RegressorMixin, BaseEstimator):
@@ -84,6 +85,10 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         None follows it down to `l1_penalty`.
     n_grade_bands : int, default=10
         "ssgl" groups the references into this many equal bands of the grade.
+    n_neighbors : int, None or "auto", default="auto"
+        Code each image on this many references alone, the nearest by Euclidean
+        distance. None uses all. "auto" is 300 if there are more than 1,000
+        references and `sum_penalty` is "auto" too, and otherwise None.
     positive : bool, default=False
         Allow no negative weight.
     n_jobs : int, optional
@@ -98,6 +103,8 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
     range_penalty_, distance_penalty_, l1_penalty_, group_penalty_, sum_penalty_ : float
         The penalties in use; 0 for a term that the method lacks.
     bandwidth_ : float
+    n_neighbors_ : int or None
+        None if every image is coded on all references.
     familiar_distance_ : float
         An image further than this from every reference is flagged by `explain`.
     n_features_in_ : int
@@ -138,6 +145,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         readout: str = "auto",
         lars_steps: int | None = 100,
         n_grade_bands: int = 10,
+        n_neighbors: int | str | None = "auto",
         positive: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -154,6 +162,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         self.readout = readout
         self.lars_steps = lars_steps
         self.n_grade_bands = n_grade_bands
+        self.n_neighbors = n_neighbors
         self.positive = positive
         self.n_jobs = n_jobs
 
@@ -216,10 +225,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
             Grades within the references' range.
         """
         features = self._validate_images(X)
-        grades = np.empty(len(features))
-        for rows, _, trace, _ in self._run(features):
-            grades[rows] = trace.history(self.readout)[:, -1]
-        return grades
+        return self._grader().predict(features)
 
     def explain(self, X: ArrayLike) -> Explanation:
         """Grade images, and return the weights, iterations and flags behind the grades.
@@ -235,26 +241,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
             archive in parts.
         """
         features = self._validate_images(X)
-        n, grades = len(features), self.reference_grades_
-        weights, initial_weights = np.empty((2, n, len(grades)))
-        history, raw_grades = np.empty((n, self._n_iterations() + 1)), np.empty(n)
-        degenerate, unfamiliar = np.empty((2, n), dtype=bool)
-        for rows, initial, trace, nearest in self._run(features):
-            weights[rows], initial_weights[rows] = trace.weights, initial
-            history[rows] = trace.history(self.readout)
-            raw_grades[rows] = read_grades(initial, grades).linear
-            degenerate[rows] = trace.degenerate(self.readout)
-            unfamiliar[rows] = nearest > self.familiar_distance_
-        return Explanation(
-            grades=history[:, -1].copy(),
-            weights=weights,
-            initial_weights=initial_weights,
-            reference_grades=grades.copy(),
-            history=history,
-            raw_grades=raw_grades,
-            degenerate=degenerate,
-            unfamiliar=unfamiliar,
-        )
+        return self._grader().explain(features, self.familiar_distance_)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_reference_set")
@@ -279,6 +266,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         check_number("tol", self.tol, Real, minimum=0)
         check_number("lars_steps", self.lars_steps, Integral, minimum=1, also=(None,))
         check_number("n_grade_bands", self.n_grade_bands, Integral, minimum=1)
+        check_number("n_neighbors", self.n_neighbors, Integral, minimum=1, also=(None, "auto"))
         if not isinstance(self.positive, bool | np.bool_):
             raise ValueError(f"positive must be True or False, got {self.positive!r}.")
         effective_n_jobs(self.n_jobs)
@@ -286,8 +274,13 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
     def _distance_in_use(self) -> Distance:
         return "euclidean" if self.method == "sc" else self.distance
 
-    def _n_iterations(self) -> int:
-        return self.range_iterations if self.range_penalty_ else 0
+    def _neighbors_in_use(self, n_references: int) -> int | None:
+        if self.n_neighbors == "auto":
+            is_large = n_references > _MOST_FOR_ALL_REFERENCES
+            return _AUTO_NEIGHBORS if is_large and self.sum_penalty == "auto" else None
+        if self.n_neighbors is None or int(self.n_neighbors) >= n_references:
+            return None
+        return int(self.n_neighbors)
 
     def _measure(self, features: Floats, grades: Floats, groups: NDArray[np.intp]) -> Scales:
         bandwidth = None if self.bandwidth == "auto" else float(self.bandwidth)
@@ -312,6 +305,7 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         centers = self.sum_penalty == "auto"
         self.center_ = features.mean(axis=0) if centers else np.zeros(features.shape[1])
         self.bandwidth_ = scales.bandwidth
+        self.n_neighbors_ = self._neighbors_in_use(len(grades))
         self.familiar_distance_ = scales.familiar_distance
 
     def _restore(self) -> None:
@@ -340,24 +334,18 @@ class SRCLRegressor(RegressorMixin, BaseEstimator):
         check_features(self._distance_in_use(), features)
         return features
 
-    def _run(self, features: Floats) -> Iterator[tuple[slice, Floats, Trace, Floats]]:
-        """Yield each batch's rows, initial weights, trace and nearest-reference distances."""
-        gram = self._reference_set.gram
-        coder = Coder(gram, self.reference_grades_, self._objective(), self.n_jobs)
-        size = max(1, min(gram.batch_size, _MOST_BATCH_VALUES // features.shape[1]))
-        for rows in gen_batches(len(features), size):
-            queries, nearest = self._reference_set.query(features[rows])
-            initial = solve_unconstrained(coder, queries)
-            trace = alternate(
-                coder,
-                queries,
-                initial,
-                range_penalty=self.range_penalty_,
-                iterations=self._n_iterations(),
-                tol=self.tol,
-            )
-            yield rows, initial, trace, nearest
-        coder.warn_if_unconverged()
+    def _grader(self) -> Grader:
+        return Grader(
+            self._reference_set,
+            self.reference_grades_,
+            self._objective(),
+            range_penalty=self.range_penalty_,
+            iterations=self.range_iterations if self.range_penalty_ else 0,
+            tol=self.tol,
+            readout=self.readout,
+            n_neighbors=self.n_neighbors_,
+            n_jobs=self.n_jobs,
+        )
 
 
 def _validate_references(

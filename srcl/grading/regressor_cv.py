@@ -40,12 +40,14 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     methods : "auto" or sequence of {"llc", "sc", "sdc", "ssgl"}, default="auto"
-        The methods to try. "auto" is all four, or "sdc" and "sc" alone with
-        more than 600 references, where the others are slow.
+        The methods to try. "auto" is all four, or "sdc" and "sc" alone where
+        each image is coded on more than 600 references, as the others are slow.
     distance : {"euclidean", "chi2", "gaussian", "surface"} or callable, default="euclidean"
         As in `SRCLRegressor`.
     max_range_iterations : int, default=4
         Every count from none to this is tried.
+    n_neighbors : int, None or "auto", default="auto"
+        As in `SRCLRegressor`.
     positive : bool, default=False
         Allow no negative weight.
     cv : int, splitter or iterable of (train, test) rows, default=10
@@ -91,6 +93,7 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
         *,
         distance: Distance = "euclidean",
         max_range_iterations: int = 4,
+        n_neighbors: int | str | None = "auto",
         positive: bool = False,
         cv: Any = 10,
         n_jobs: int | None = None,
@@ -99,6 +102,7 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
         self.methods = methods
         self.distance = distance
         self.max_range_iterations = max_range_iterations
+        self.n_neighbors = n_neighbors
         self.positive = positive
         self.cv = cv
         self.n_jobs = n_jobs
@@ -221,15 +225,27 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
         return tuple(dict.fromkeys(map(str, methods)))
 
     def _regressor(self) -> SRCLRegressor:
-        return SRCLRegressor(distance=self.distance, positive=self.positive, n_jobs=self.n_jobs)
+        return SRCLRegressor(
+            distance=self.distance,
+            n_neighbors=self.n_neighbors,
+            positive=self.positive,
+            n_jobs=self.n_jobs,
+        )
 
     def _tune(self, model: SRCLRegressor, scales: Scales, folds: list[Fold], groups: Rows) -> None:
         features, grades = model.references_, model.reference_grades_
         objectives = []
-        for method in self._methods(len(grades)):
+        for method in self._methods(model.n_neighbors_ or len(grades)):
             model.set_params(method=method)._adopt(features, grades, scales)
             objectives += variants(model._objective(), scales.auto_penalties(method)["l1_penalty"])
-        search = Search(model._reference_set, grades, folds, tol=model.tol, n_jobs=self.n_jobs)
+        search = Search(
+            model._reference_set,
+            grades,
+            folds,
+            n_neighbors=model.n_neighbors_,
+            tol=model.tol,
+            n_jobs=self.n_jobs,
+        )
         candidates = search.run(objectives, model.range_penalty_, self.max_range_iterations)
 
         errors, patients = search.errors(candidates), groups[search.held_out]

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from grading_cases import METHODS, split_profiles
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
@@ -12,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from srcl import SRCLRegressor
-from srcl.grading import _coding, regressor
+from srcl.grading import _coding, _grader
 
 every_method = pytest.mark.parametrize("method", METHODS)
 
@@ -40,15 +41,48 @@ def test_defaults_grade_well_on_any_kind_of_features(method, n_features, offset)
 
 
 @every_method
-def test_threads_change_no_bit_and_batches_only_rounding(method, monkeypatch):
+@pytest.mark.parametrize("n_neighbors", [None, 20])
+def test_threads_change_no_bit_and_batches_only_rounding(method, n_neighbors, monkeypatch):
     references, grades, images, _ = split_profiles(n_images=23)
-    model = SRCLRegressor(method).fit(references, grades)
+    model = SRCLRegressor(method, n_neighbors=n_neighbors).fit(references, grades)
     whole = model.explain(images)
     np.testing.assert_array_equal(model.set_params(n_jobs=3).explain(images).weights, whole.weights)
-    monkeypatch.setattr(regressor, "_MOST_BATCH_VALUES", 5 * images.shape[1])
+    monkeypatch.setattr(_grader, "_MOST_BATCH_VALUES", 5 * images.shape[1])
     batched = model.explain(images[::-1])
     for field in ("grades", "history", "weights", "initial_weights", "raw_grades"):
         np.testing.assert_allclose(getattr(batched, field)[::-1], getattr(whole, field), atol=1e-7)
+
+
+@every_method
+def test_neighbors_act_as_the_whole_reference_set(method):
+    references, grades, images, _ = split_profiles(n_images=3)
+    penalties = dict.fromkeys(["sum_penalty", "range_penalty", "distance_penalty"], 2.0)
+    model = SRCLRegressor(method, l1_penalty=0.1, group_penalty=0.02, **penalties)
+    local = clone(model).set_params(n_neighbors=15).fit(references, grades).explain(images)
+    for row, distances in enumerate(cdist(images, references)):
+        near, far = np.split(np.argsort(distances), [15])
+        alone = model.fit(references[near], grades[near]).explain(images[[row]])
+        np.testing.assert_allclose(local.weights[row, near], alone.weights[0], atol=1e-6)
+        np.testing.assert_allclose(local.history[row], alone.history[0], atol=1e-6)
+        assert not local.weights[row, far].any() and not local.initial_weights[row, far].any()
+
+
+@pytest.mark.parametrize("unit", [1, 0.1, 1e-7, 3e5])
+def test_a_tie_for_the_last_neighbor_goes_to_the_earlier_reference(unit):
+    references = unit * (np.vstack([np.eye(9), np.full(9, 0.1)]) + np.arange(9) / 7)
+    model = SRCLRegressor("llc", n_neighbors=4).fit(references, np.arange(10))
+    assert sorted(model.explain([unit * np.arange(9) / 7]).references(0)) == [0, 1, 2, 9]
+
+
+def test_more_references_do_not_grade_worse():
+    references, grades, images, truth = split_profiles(3000, 30, 100, noise=0.3, grader_noise=0)
+
+    def error(count):
+        model = SRCLRegressor().fit(references[:count], grades[:count])
+        return np.abs(model.predict(images) - truth).mean()
+
+    assert error(3000) < 1.1 * error(300)
+    assert SRCLRegressor(sum_penalty=0).fit(references, grades).n_neighbors_ is None
 
 
 def test_many_threads_can_share_one_model():

@@ -29,17 +29,20 @@ def test_grid_search_over_a_pipeline():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_candidate_scores_as_separate_fits_on_the_folds_would(method):
+@pytest.mark.parametrize("n_neighbors", [None, 8, 25])
+def test_every_candidate_scores_as_separate_fits_on_the_folds_would(method, n_neighbors):
     X, grades = graded_profiles(30, 20)
-    model = quick(methods=[method], cv=KFold(3), max_range_iterations=2).fit(X, grades)
+    model = quick(methods=[method], cv=KFold(3), max_range_iterations=2, n_neighbors=n_neighbors)
+    model.fit(X, grades)
     centred, results = X - model.best_estimator_.center_, model.cv_results_
 
     def out_of_fold(parameters):
-        single = SRCLRegressor(sum_penalty=model.best_estimator_.sum_penalty_, **parameters)
+        fixed = {"sum_penalty": model.best_estimator_.sum_penalty_, "n_neighbors": n_neighbors}
+        single = SRCLRegressor(**fixed, **parameters)
         folds = KFold(3).split(X)
         return np.hstack([single.fit(centred[a], grades[a]).predict(centred[b]) for a, b in folds])
 
-    for row in range(0, len(results["method"]), 3):
+    for row in range(0, len(results["method"]), 5):
         parameters = {name: results[name][row] for name in model.best_params_}
         error = np.abs(out_of_fold(parameters) - grades).mean()
         assert error == pytest.approx(results["mean_absolute_error"][row], abs=1e-7)

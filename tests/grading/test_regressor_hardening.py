@@ -88,6 +88,8 @@ def test_the_layout_and_type_of_the_input_do_not_matter(tmp_path, distance, sum_
         ({"readout": "mean"}, "readout"),
         ({"lars_steps": 0}, "lars_steps"),
         ({"n_grade_bands": 0}, "n_grade_bands"),
+        ({"n_neighbors": 0}, "n_neighbors"),
+        ({"n_neighbors": 0.5}, "n_neighbors"),
         ({"positive": "no"}, "positive"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"distance": "cosine"}, "distance"),
@@ -157,6 +159,7 @@ PENALTY = st.sampled_from(["auto", "auto", 0, 1e-12, 1.0, 1e12])
         readout=st.sampled_from(["auto", "linear", "squared"]),
         lars_steps=st.sampled_from([1, 100, None]),
         n_grade_bands=st.sampled_from([1, 3, 1000]),
+        n_neighbors=st.sampled_from(["auto", None, 1, 5]),
         positive=st.booleans(),
     ),
 )
