@@ -67,7 +67,7 @@ def test_compare_reads_a_frame_of_a_dicom_loop(run):
 
 
 def test_compare_marks_figures_that_a_tiny_picture_cannot_give(run):
-    np.save("tiny.npy", NOISY[:12, :9])
+    np.save("tiny.npy", NOISY[:20, :17])
     outcome = run("compare", "tiny.npy", "-o", "figure.png", "-f", "lee", "--json")
     row = json.loads(outcome.stdout)["filters"]["lee"]
     assert row["enl"] is row["edge_width"] is None
