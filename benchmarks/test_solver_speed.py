@@ -139,7 +139,7 @@ def group_check(X, atoms, bands):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_sparse_group_encode(race, size):
-    """Each peer has the loosest power of ten as tolerance that comes within 1e-6 of our objective."""
+    """A peer's tolerance is the loosest power of ten that comes within 1e-6 of our objective."""
     data = problem(size)
     peers = {"SPAMS": lambda: spams_group_codes(*data), "skglm": lambda: skglm_group_codes(*data)}
     race(

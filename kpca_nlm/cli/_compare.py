@@ -111,15 +111,16 @@ def read_picture(source: Path, frame: int, mask: Path | None) -> tuple[Any, Any,
     lesion = None if mask is None else read_mask(mask)
     if lesion is not None and lesion.shape not in (image.shape, image.shape[-2:]):
         raise ValueError(f"The mask has shape {lesion.shape}, but the scan has {image.shape}.")
-    image, tissue, lesion = (
-        array[len(array) // 2] if array is not None and array.ndim == 3 else array
-        for array in (image, tissue, lesion)
-    )
+    image, tissue, lesion = map(_middle_plane, (image, tissue, lesion))
     if not tissue.any():
         raise ValueError(f"Found no tissue in {source}.")
     check_finite(image, tissue)
     aspect = scan.spacing[-2] / scan.spacing[-1] if scan.spacing else 1.0
     return image, tissue, lesion, aspect
+
+
+def _middle_plane(array: Any) -> Any:
+    return array[len(array) // 2] if array is not None and array.ndim == 3 else array
 
 
 def run_filters(

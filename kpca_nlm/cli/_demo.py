@@ -34,7 +34,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
     from kpca_nlm.plot import plot_comparison
 
     figure = Figure(figsize=(14, 14.5), layout="constrained")
-    parts = figure.subfigures(2, 1, height_ratios=(5, 4))
+    parts: Any = figure.subfigures(2, 1, height_ratios=(5, 4))
     for part, (title, image, results, rows) in zip(parts, (_phantom(), _real_scan()), strict=True):
         click.echo(f"{title}\n{_figures.table(rows)}\n")
         captions = {name: _figures.caption(row) for name, row in rows.items()}

@@ -41,7 +41,7 @@ Examples:
 @click.option(
     "-s",
     "--strength",
-    type=click.FloatRange(min=0),
+    type=click.FloatRange(0, 100),
     default=1.0,
     show_default=True,
     help="Lower keeps more texture, and higher smooths more.",

@@ -33,7 +33,7 @@ def plan_jobs(
         raise ValueError(f"--format is for a folder. The name {output} gives the format of a file.")
     else:
         targets = [target]
-    read = {_identity(path) for path in [*(item.path for item in inputs), *filter(None, [mask])]}
+    read = {_identity(item.path) for item in inputs} | ({_identity(mask)} if mask else set())
     writers: dict[str, Input] = {}
     jobs = []
     for item, path in zip(inputs, targets, strict=True):

@@ -91,7 +91,7 @@ class Blocks:
         vectors.fill(0)
         for lane, corner in enumerate(corners):
             first = np.subtract(self.margin, corner)
-            vectors[(*map(slice, first.clip(0), first + self.image_shape), lane)] = 1
+            vectors[..., lane][tuple(map(slice, first.clip(0), first + self.image_shape))] = 1
 
     def cores(
         self, vectors: Vectors, corners: Sequence[Shape]
@@ -100,7 +100,7 @@ class Blocks:
         for lane, corner in enumerate(corners):
             limits = zip(corner, self.shape, self.image_shape, strict=True)
             shape = tuple(min(side, size - start) for start, side, size in limits)
-            yield _window(corner, shape), vectors[(*_window(self.margin, shape), ..., lane)]
+            yield _window(corner, shape), vectors[..., lane][_window(self.margin, shape)]
 
     def run(self, worker: Worker) -> None:
         """Share the groups of blocks among threads.

@@ -11,7 +11,7 @@ from kpca_nlm import _core
 from kpca_nlm._blocks import load
 from kpca_nlm._canvas import Canvas, Plane, Tile
 from kpca_nlm._stack import Piece
-from kpca_nlm.filters._plan import Blur, Pass, Plan
+from kpca_nlm.filters._plan import Bend, Blur, Pass, Plan
 
 
 def filter_piece(piece: Piece, plan: Plan, out: NDArray[Any], n_jobs: int | None) -> None:
@@ -40,7 +40,7 @@ class _Work:
 
         def estimate_roughly(tile: Tile) -> None:
             self._local_mean(tile, self.values, plan.rough_blur, self.estimate)
-            self._unskew(tile, plan.first)
+            self._unskew(tile, plan.first.bend)
 
         def make_guide(tile: Tile) -> None:
             source = self.values if plan.first.bend is None else self.averaged
@@ -63,8 +63,7 @@ class _Work:
 
         def prepare(tile: Tile) -> None:
             self._project(tile, second)
-            if second.bend is not None:
-                self._unskew(tile, second)
+            self._unskew(tile, second.bend)
 
         def average(tile: Tile) -> None:
             self._average(tile, second)
@@ -105,10 +104,12 @@ class _Work:
         _core.smooth_box(tile.box, self.valid, *blur, totals)
         _core.divide_box(tile.box, totals, target)
 
-    def _unskew(self, tile: Tile, one: Pass) -> None:
+    def _unskew(self, tile: Tile, bend: Bend | None) -> None:
+        if bend is None:
+            return
         _core.map_box(tile.box, self.estimate, self.plan.level_curve, self.levels)
         _core.unskew_box(
-            tile.box, self.values, self.valid, self.estimate, self.levels, *one.bend, self.averaged
+            tile.box, self.values, self.valid, self.estimate, self.levels, *bend, self.averaged
         )
 
     def _project(self, tile: Tile, one: Pass) -> None:

@@ -205,7 +205,7 @@ def make_plan(
 def _texture(blocks: Blocks, grain: Matrix, speckle: Speckle) -> float:
     """Return 0 if the typical block holds only speckle, and up to 1 as fine anatomy adds to it."""
     excess = []
-    for axis in np.flatnonzero(blocks.longest_lag):
+    for axis in np.flatnonzero(blocks.longest_lag).tolist():
         found = blocks.measure(axis, [math.ceil(2 * grain[axis] + 3)], (0, 0, 0))
         expected = speckle.level_at(blocks.centre + blocks.unit * found.brightness[0])
         ratio = weighted_median(found.level[0] * blocks.unit / expected, found.weight[0])

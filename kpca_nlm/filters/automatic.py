@@ -153,7 +153,7 @@ class Despeckler:
         """
         effective_n_jobs(self.n_jobs)
         array = _as_frames(list(frames) if isinstance(frames, Iterator) else frames, (2, 3, 4))
-        is_one = array.ndim == (3 if np.shape(self.spacing) == (3,) else 2)
+        is_one = array.ndim == (3 if np.asarray(self.spacing).shape == (3,) else 2)
         stack = Stack.of(array, mask, None if is_one else 0)
         _refuse_colour(stack, self.spacing)
         self.speckle_, self._plan = _fit(stack, self.strength, self.scale, self.spacing, 0)
@@ -212,7 +212,7 @@ def _as_frames(frames: Any, ndim: tuple[int, ...]) -> Any:
 def _refuse_colour(stack: Stack, spacing: ArrayLike | None) -> None:
     shape = stack.restore(stack.pixels).shape
     channels_last = len(shape) > 2 and shape[-1] in (3, 4) and min(shape[-3:-1]) >= 32
-    if channels_last and stack.frame_axis != len(shape) - 1 and np.size(spacing) < 3:
+    if channels_last and stack.frame_axis != len(shape) - 1 and np.asarray(spacing).size < 3:
         raise ValueError(
             f"An image of shape {shape} looks like colour; convert it to grey first. "
             "If it is a volume, give its spacing; if a loop, frame_axis=-1."

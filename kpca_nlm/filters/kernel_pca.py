@@ -114,6 +114,7 @@ def denoise_kpca_nlm(
     sample = patches[picked].reshape(len(picked[0]), -1).astype(float) - mean
     sample /= math.sqrt(sample.shape[1])
     similarity = Kernel.for_patches(kernel, sample)
+    result: NDArray[Any]
     if basis == "window":
         result = average_by_windows(
             values.astype(float),

@@ -244,11 +244,9 @@ class _FlatPatches:
         self, pixels: Vectors, sums: Vectors, workspace: Vectors, _: Sequence[Shape]
     ) -> Iterator[None]:
         blocks = self.blocks
-        arrays = pixels.ravel(), sums.ravel(), workspace.ravel()
+        arrays = pixels.ravel(), sums.ravel(), workspace.ravel(), *_layout(blocks, pixels, sums)
         for runs in in_calls(self.runs, self.work_per_run):
-            _core.nl_means_flat(
-                *arrays, *_layout(blocks, pixels, sums), runs, self.side, *self.rule
-            )
+            _core.nl_means_flat(*arrays, runs, self.side, *self.rule)
             yield
 
 
@@ -308,7 +306,13 @@ class _GaussianPatches:
         blocks = self.blocks
         inside, ring = np.split(workspace, [math.prod(blocks.outer)])
         blocks.mark_inside(corners, inside.reshape(*blocks.outer, -1))
-        arrays = pixels.ravel(), inside.ravel(), sums.ravel(), ring.ravel()
+        arrays = (
+            pixels.ravel(),
+            inside.ravel(),
+            sums.ravel(),
+            ring.ravel(),
+            *_layout(blocks, pixels, sums),
+        )
         for shifts in in_calls(self.shifts, self.work_per_shift):
-            _core.nl_means_gaussian(*arrays, *_layout(blocks, pixels, sums), shifts, *self.rule)
+            _core.nl_means_gaussian(*arrays, shifts, *self.rule)
             yield

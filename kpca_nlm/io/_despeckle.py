@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,17 @@ import srcl
 from srcl._runtime import effective_n_jobs, run_tasks
 from srcl._runtime.batch import progress_bar
 
-from ._scan import Scan, Stack, StrPath, open_scan, read_mask, spread_indices, warn_of, write_scan
+from ._scan import (
+    Scan,
+    Stack,
+    StrPath,
+    check_target,
+    open_scan,
+    read_mask,
+    spread_indices,
+    warn_of,
+    write_scan,
+)
 from ._source import Mask, Plane
 
 _FIT_FRAMES = 8
@@ -92,6 +103,7 @@ def despeckle_file(
     'DERIVED'
     """
     if isinstance(mask, str | os.PathLike):
+        check_target(Path(output), Path(mask), overwrite)
         mask = read_mask(mask)
     settings = Settings(strength, scale, None if mask is None else np.asarray(mask, bool), n_jobs)
     _, messages = despeckle_scan(open_scan(path, stack), output, settings, overwrite=overwrite)
@@ -139,7 +151,7 @@ def _filtered_frames(
     n_threads = effective_n_jobs(settings.n_jobs)
     # Whole frames are shared out where there are enough, since finding tissue takes one thread.
     n_at_once = min(n_threads, room, scan.n_frames)
-    options = {
+    options: dict[str, Any] = {
         "strength": settings.strength,
         "scale": settings.scale,
         "spacing": scan.spacing if len(scan.frame_shape) == 3 else None,

@@ -14,7 +14,7 @@ from srcl._runtime.dicom import decoding, is_dicom
 
 from ._derived import write
 from ._regions import read_regions
-from ._source import Plane, Source, check_limits, positive, positive_pair
+from ._source import Plane, ScanError, Source, check_limits, positive, positive_pair
 
 __all__ = ["read", "write"]
 
@@ -29,7 +29,7 @@ _PIXEL_DESCRIPTION = ("Rows", "Columns", "BitsAllocated", "BitsStored", "Photome
 def read(path: Path) -> Source:
     dataset = _read_dataset(path, stop_before_pixels=True)
     if not all(dataset.get(keyword) for keyword in _PIXEL_DESCRIPTION):
-        raise ValueError("The file holds no DICOM image with integer pixels.")
+        raise ScanError("The file holds no DICOM image with integer pixels.")
     size, n_planes = (dataset.Rows, dataset.Columns), int(dataset.get("NumberOfFrames") or 1)
     check_limits(size, n_planes)
     palette = _Palette(dataset) if dataset.PhotometricInterpretation == "PALETTE COLOR" else None
@@ -77,7 +77,7 @@ class _Palette:
 
     def __init__(self, dataset: Dataset) -> None:
         if "RedPaletteColorLookupTableDescriptor" not in dataset:
-            raise ValueError("The palette colour image has no palette.")
+            raise ScanError("The palette colour image has no palette.")
         n_entries, self._first, _ = dataset.RedPaletteColorLookupTableDescriptor
         n_entries = n_entries or 2**16
         if "RedPaletteColorLookupTableData" in dataset:

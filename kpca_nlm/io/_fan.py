@@ -38,7 +38,8 @@ def find_flat(levels: Plane) -> Mask:
             same = levels[before] == levels[after]
             flat[before] |= flat[after] & same
             flat[after] |= flat[before] & same
-    return flat
+    darkest = levels == levels.min()  # A mark may cut a pocket of the surround off.
+    return flat | (darkest & grow(flat & darkest, 2 * _FLAT_RADIUS))
 
 
 def _changes(levels: Plane, axis: int) -> Mask:

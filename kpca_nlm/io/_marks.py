@@ -16,6 +16,8 @@ _CREST = 60  # The least second difference on a smoothed mark,
 _CREST_RATIO = 12  # and how many times the typical one round it.
 _BLOCK = 8
 _LINE_RADIUS = 5
+_STROKE_WIDTH = 4
+_PANEL_STEP = 190  # A step this high is the edge of a white bar or panel.
 _EIGHT_NEIGHBOURS = np.ones((3, 3), bool)
 
 
@@ -113,7 +115,18 @@ def _crests(levels: Plane, axis: int) -> tuple[Mask, Mask]:
     bend[after][before] = slope[before] - slope[after]
     threshold = np.maximum(_CREST, _CREST_RATIO * _typical(np.abs(bend))).astype(np.int16)
     threshold = threshold.repeat(_BLOCK, 0).repeat(_BLOCK, 1)[: bend.shape[0], : bend.shape[1]]
-    return bend >= threshold, 2 * bend >= threshold
+    keen = 2 * bend >= threshold
+    keen[keen] = _falls_both_ways(levels, keen, axis)
+    return keen & (bend >= threshold), keen
+
+
+def _falls_both_ways(levels: Plane, crests: Mask, axis: int) -> Mask:
+    """Tell a stroke from a step, such as the edge of the fan, which falls on one side only."""
+    at = np.flatnonzero(crests)
+    steps = np.arange(1, _STROKE_WIDTH + 1)[:, None] * (levels.shape[1] if axis == 0 else 1)
+    drops = [levels.take(at) - levels.take(at + way, mode="clip").min(0) for way in (steps, -steps)]
+    lesser, greater = np.minimum(*drops), np.maximum(*drops)
+    return (2 * lesser >= greater) | (greater >= _PANEL_STEP)
 
 
 def _typical(magnitudes: Plane) -> Plane:

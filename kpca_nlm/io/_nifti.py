@@ -10,7 +10,7 @@ import numpy as np
 
 from srcl._runtime.extras import require
 
-from ._source import Plane, Source, positive, positive_pair
+from ._source import Plane, ScanError, Source, positive, positive_pair
 
 _MILLIMETRES = {"meter": 1e3, "micron": 1e-3}
 _SECONDS = {"sec": 1.0, "msec": 1e-3, "usec": 1e-6}
@@ -21,7 +21,7 @@ def read(path: Path) -> Source:
     image = nibabel.load(path)
     stored, header = image.dataobj, image.header
     if not 2 <= stored.ndim <= 4:
-        raise ValueError(f"A NIfTI image of shape {stored.shape} cannot be read: 2 to 4 axes can.")
+        raise ScanError(f"A NIfTI image of shape {stored.shape} cannot be read: 2 to 4 axes can.")
     header.set_slope_inter(stored.slope, stored.inter)  # Loading moves them to the array proxy.
     columns, rows, depth, n_frames = (*stored.shape, 1, 1)[:4]
     dtype = stored.dtype.newbyteorder("=")

@@ -6,7 +6,7 @@ from typing import IO
 
 import numpy as np
 
-from ._source import Plane, Source
+from ._source import Plane, ScanError, Source
 
 
 def read(path: Path) -> Source:
@@ -16,7 +16,7 @@ def read(path: Path) -> Source:
     plane_ndim = 3 if len(shape) > 2 and shape[-1] in (1, 3, 4) else 2
     stack = shape[:-plane_ndim]
     if len(shape) < 2 or len(stack) > 2:
-        raise ValueError(f"An array of shape {shape} is not a picture, a loop or a volume.")
+        raise ScanError(f"An array of shape {shape} is not a picture, a loop or a volume.")
 
     def planes(indices: Sequence[int]) -> Iterator[Plane]:
         for index in indices:

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 from ._source import (
     MAX_PLANE_PIXELS,
     Plane,
+    ScanError,
     Source,
     check_limits,
     positive_pair,
@@ -29,7 +30,7 @@ def read(path: Path) -> Source:
     with _open(path) as image:
         check_limits(image.size[::-1])
         if image.format == "PNG" and getattr(image, "n_frames", 1) > 1:
-            raise ValueError("An animated PNG cannot be read. Save the loop as TIFF or video.")
+            raise ScanError("An animated PNG cannot be read. Save the loop as TIFF or video.")
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         mode = _plain_mode(image)
         deep_channels = _deep_png_channels(path) if image.format == "PNG" else None
@@ -81,12 +82,10 @@ def write(file: IO[bytes], planes: Iterator[Plane], source: Source, suffix: str)
 def _open(path: Path) -> Image.Image:
     try:
         return Image.open(path, formats=("PNG", "JPEG", "BMP"))
-    except Image.DecompressionBombError as error:
-        raise ValueError(
-            f"The picture is past the limit of {MAX_PLANE_PIXELS:,} pixels."
-        ) from error
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ScanError(f"The picture is past the limit of {MAX_PLANE_PIXELS:,} pixels.") from error
     except Image.UnidentifiedImageError as error:
-        raise ValueError("The file is not a PNG, JPEG or BMP picture, or is damaged.") from error
+        raise ScanError("The file is not a PNG, JPEG or BMP picture, or is damaged.") from error
 
 
 def _plain_mode(image: Image.Image) -> str:

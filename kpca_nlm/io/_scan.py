@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from srcl._runtime import atomic_write
 
 from ._formats import codec, input_family, known_suffix, output_family
-from ._source import Mask, Plane, Source
+from ._source import Mask, Plane, ScanError, Source
 from ._tissue import TissueFinder
 
 StrPath = str | os.PathLike[str]
@@ -89,7 +89,7 @@ class Scan:
         with _reading():
             for plane in islice(self._source.read(indices), len(indices)):
                 if plane.shape != self._source.shape:
-                    raise ValueError("The pixels do not have the shape that the header gives.")
+                    raise ScanError("The pixels do not have the shape that the header gives.")
                 count += 1
                 yield plane
         if count < len(indices):
@@ -221,7 +221,7 @@ def write_scan(
     """
     path, source = Path(path), like._source
     family = output_family(path, like.path, like._family)
-    _check_target(path, like.path, overwrite)
+    check_target(path, like.path, overwrite)
     planes = _stored_planes(frames, like)
     if family != like._family:
         source = replace(source, header=None)
@@ -231,7 +231,7 @@ def write_scan(
         option = description if family == "dicom" else known_suffix(path)
         codec(family).write(file, planes, source, option)
         next(planes, None)  # A writer that stops at the last plane has not seen a surplus.
-        _check_target(path, like.path, overwrite)  # It may have appeared in the meantime.
+        check_target(path, like.path, overwrite)  # It may have appeared in the meantime.
 
 
 def open_scan(path: StrPath, stack: str) -> Scan:
@@ -266,7 +266,7 @@ def _reading() -> Iterator[None]:
     """Give the many errors that decoders raise on damaged files one type."""
     try:
         yield
-    except (ValueError, OSError, ImportError, MemoryError):
+    except (ScanError, FileNotFoundError, PermissionError, ImportError, MemoryError):
         raise
     except Exception as error:
         raise ValueError(
@@ -274,11 +274,11 @@ def _reading() -> Iterator[None]:
         ) from error
 
 
-def _check_target(path: Path, source_path: Path, overwrite: bool) -> None:
+def check_target(path: Path, source_path: Path, overwrite: bool) -> None:
     if not path.exists():
         return
     if path.samefile(source_path):
-        raise ValueError(f"{path} is the input, which is never overwritten.")
+        raise ValueError(f"{path} is an input, which is never overwritten.")
     if not overwrite:
         raise FileExistsError(f"{path} exists already, and overwriting was not asked for.")
 
@@ -291,7 +291,7 @@ def _stored_planes(frames: Iterable[ArrayLike], scan: Scan) -> Iterator[Plane]:
             break
         if frame.shape != shape:
             raise ValueError(f"A frame has the shape {frame.shape}; the scan's have {shape}.")
-        if source.dtype.kind in "ui" and frame.dtype != source.dtype:
+        if source.dtype.kind in "ui" and (frame.dtype != source.dtype or source.stored_range):
             if not np.isfinite(frame).all():
                 raise ValueError(f"Frame {count - 1} holds NaN or infinity.")
             frame = np.clip(np.rint(frame.astype(np.float64)), *source.value_range)

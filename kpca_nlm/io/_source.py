@@ -15,6 +15,10 @@ Plane = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 
+class ScanError(ValueError):
+    """A reader's own refusal, whose message needs no more words."""
+
+
 @dataclass(frozen=True)
 class Source:
     """A file's header, and the way to its 2-D planes: the frames of a loop or a volume's slices."""
@@ -37,9 +41,9 @@ class Source:
     def __post_init__(self) -> None:
         check_limits(self.shape, self.n_planes, self.depth)
         if self.dtype.kind not in "buif":
-            raise ValueError(f"The pixels must be real numbers, not {self.dtype}.")
+            raise ScanError(f"The pixels must be real numbers, not {self.dtype}.")
         if self.channels > 4:
-            raise ValueError(f"A pixel has {self.channels} channels; at most 4 can be read.")
+            raise ScanError(f"A pixel has {self.channels} channels; at most 4 can be read.")
 
     @property
     def channels(self) -> int:
@@ -69,15 +73,15 @@ def check_limits(shape: Sequence[int], n_planes: int = 1, depth: int = 1) -> Non
     """Refuse an empty image, or one past the limits, before any pixel is read."""
     rows, columns = int(shape[0]), int(shape[1])
     if min(*shape, n_planes) < 1:
-        raise ValueError("The image is empty.")
+        raise ScanError("The image is empty.")
     if rows * columns > MAX_PLANE_PIXELS:
-        raise ValueError(
+        raise ScanError(
             f"A frame has {rows} x {columns} pixels; the limit is {MAX_PLANE_PIXELS:,} in all."
         )
     if n_planes > MAX_PLANES:
-        raise ValueError(f"The file has {n_planes:,} frames; the limit is {MAX_PLANES:,}.")
+        raise ScanError(f"The file has {n_planes:,} frames; the limit is {MAX_PLANES:,}.")
     if rows * columns * depth > MAX_VOLUME_VOXELS:
-        raise ValueError(
+        raise ScanError(
             f"The volume has {depth} x {rows} x {columns} voxels; "
             f"the limit is {MAX_VOLUME_VOXELS:,} in all."
         )

@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 import tifffile
 
-from ._source import Plane, Source, positive, positive_pair, swaps_axes, upright
+from ._source import Plane, ScanError, Source, positive, positive_pair, swaps_axes, upright
 
 _MILLIMETRES = {"m": 1e3, "cm": 10.0, "mm": 1.0, "inch": 25.4, "nm": 1e-6} | dict.fromkeys(
     ("um", "µm", "\\u00B5m", "micron", "microns"), 1e-3
@@ -21,7 +21,9 @@ _PHOTOMETRIC = tifffile.PHOTOMETRIC
 def read(path: Path) -> Source:
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages:
-            raise ValueError("The TIFF file has no image.")
+            raise ScanError("The file has no image.")
+        if _is_cut_short(tiff):
+            raise ScanError("The file lacks pages that it points to; it may be cut short.")
         page = tiff.pages.first
         shape, dtype = _plane_layout(page)
         orientation = page.tags.valueof("Orientation", 1)
@@ -89,6 +91,12 @@ def write(file: IO[bytes], planes: Iterator[Plane], source: Source, suffix: str)
     )
 
 
+def _is_cut_short(tiff: Any) -> bool:
+    """tifffile only logs a chain of pages that breaks off, and returns those before the break."""
+    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    return tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize)
+
+
 def _plane_layout(page: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
     size = (page.imagelength, page.imagewidth)
     if page.photometric == _PHOTOMETRIC.PALETTE:
@@ -100,7 +108,7 @@ def _plane_layout(page: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
         or page.imagedepth > 1
         or not (page.photometric in known or decodes_to_rgb)
     ):
-        raise ValueError("Only grey, RGB and palette TIFF files with 2-D pages can be read.")
+        raise ScanError("Only grey, RGB and palette TIFF files with 2-D pages can be read.")
     channels = (page.samplesperpixel,) if page.samplesperpixel > 1 else ()
     return size + channels, np.dtype(page.dtype.name)
 
@@ -116,13 +124,13 @@ def _stack_sizes(tiff: Any) -> dict[str, int]:
     if len(tiff.series) > 1:
         pages = _pages(tiff)
         if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages):
-            raise ValueError("The pages of the TIFF file differ in size or type.")
+            raise ScanError("The pages of the TIFF file differ in size or type.")
         return {"T": len(pages)}
     sizes: dict[str, int] = {}
     for axis, size in zip(series.axes[: -first.ndim], series.shape, strict=False):
         sizes[axis] = sizes.get(axis, 1) * size
     if len(sizes) > 1 and list(sizes) != ["T", "Z"] and set(sizes) != {"Q"}:
-        raise ValueError(f"A TIFF stack with the axes {series.axes} cannot be read; TZYX can.")
+        raise ScanError(f"A TIFF stack with the axes {series.axes} cannot be read; TZYX can.")
     return sizes
 
 

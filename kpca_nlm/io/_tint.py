@@ -1,6 +1,7 @@
 """Tells the colours of B-mode, which follow brightness along a curve, from all others."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ _MAX_SAMPLES = 100_000
 
 def split_colour(rgb: Plane) -> tuple[Plane, Plane]:
     """Return luma, and chroma as red and blue less green. Grey keeps its exact value."""
-    exact = np.float64 if rgb.dtype == np.float64 else np.float32
+    exact: Any = np.float64 if rgb.dtype == np.float64 else np.float32
     red, green, blue = (rgb[..., channel].astype(exact) for channel in range(3))
     chroma = np.stack([red - green, blue - green])
     return green + _RED * chroma[0] + _BLUE * chroma[1], chroma

@@ -18,12 +18,18 @@ class TissueFinder:
 
     def __init__(self, source: Source, samples: list[Plane]) -> None:
         self._source = source
+        if (
+            source.dtype.kind in "ui"
+            and max(np.abs(p, dtype=float).max() for p in samples) >= 2**53
+        ):
+            raise ValueError("The pixels are too large to be held exactly as floating point.")
         parts = [self._split(plane) for plane in samples]
         self._black, self._levels_per_unit = _scale_of([luma for luma, _ in parts], source)
         levels = np.stack([self._levels(luma) for luma, _ in parts])
         self._area = np.ones(source.shape[:2], bool) if source.regions is None else source.regions
+        self._is_screen = _may_be_a_screen(source, samples[0])
         marks = np.zeros(levels.shape, bool)
-        if source.depth == 1:  # A volume is not a screen: it has no fan and no marks.
+        if self._is_screen:
             marks = np.stack([find_marks(plane) for plane in levels])
             fans = [
                 find_fan(luma, mark | ~self._area) for luma, mark in zip(levels, marks, strict=True)
@@ -43,7 +49,7 @@ class TissueFinder:
             return brightness, mask
         levels = self._levels(brightness)
         tissue = self._area & ~find_flat(levels) & np.isfinite(brightness)
-        if self._source.depth == 1:
+        if self._is_screen:
             tissue &= ~find_marks(levels)
         if self._source.channels > 2:
             # The margin takes in the rim where colour was blended with tissue.
@@ -81,8 +87,15 @@ class TissueFinder:
         return self._source.invert(brightness) if self._source.inverted else brightness, chroma
 
     def _levels(self, brightness: Plane) -> Plane:
-        levels = (brightness - self._black) * self._levels_per_unit
+        with np.errstate(over="ignore", invalid="ignore"):  # The next line bounds the result.
+            levels = (brightness - self._black) * self._levels_per_unit
         return np.fmin(np.fmax(levels, 0), 255).astype(np.float32, copy=False)
+
+
+def _may_be_a_screen(source: Source, plane: Plane) -> bool:
+    """Volumes, and grey floats finer than a display's 256 levels, have no marks drawn on them."""
+    is_measured = source.dtype.kind == "f" and source.channels == 1 and np.unique(plane).size > 256
+    return source.depth == 1 and not is_measured
 
 
 def _scale_of(samples: list[Plane], source: Source) -> tuple[float, float]:
@@ -91,4 +104,4 @@ def _scale_of(samples: list[Plane], source: Source) -> tuple[float, float]:
         return 0.0, 1.0
     finite = np.concatenate([plane[np.isfinite(plane)] for plane in samples])
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 0.0)
-    return low, 255 / (high - low) if high > low else 1.0
+    return low, 255 / (high - low) if high - low > 1e-30 else 1.0

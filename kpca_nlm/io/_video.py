@@ -10,7 +10,7 @@ import numpy as np
 
 from srcl._runtime.extras import require
 
-from ._source import Plane, Source, check_limits, require_dtype
+from ._source import Plane, ScanError, Source, check_limits, require_dtype
 
 _LOSSLESS = {"uint8": ("gray", "bgr0"), "uint16": ("gray16le", "gbrp16le")}
 _ARRAY_FORMATS = {"uint8": ("gray", "rgb24"), "uint16": ("gray16le", "rgb48le")}
@@ -107,7 +107,7 @@ def _opened(path: Path) -> Iterator[Any]:
     options = {"format_whitelist": ",".join(_CONTAINERS.values())}
     with path.open("rb") as file, av.open(file, container_options=options) as container:
         if not container.streams.video:
-            raise ValueError("The file has no video stream.")
+            raise ScanError("The file has no video stream.")
         yield container.streams.video[0]
 
 
@@ -117,11 +117,11 @@ def _survey(stream: Any) -> tuple[Any, list[float | None]]:
     for frame in stream.container.decode(stream):
         first = first or frame
         if (frame.height, frame.width) != (first.height, first.width):
-            raise ValueError("The frames of the video differ in size.")
+            raise ScanError("The frames of the video differ in size.")
         times.append(frame.time)
         check_limits((frame.height, frame.width), len(times))
     if first is None:
-        raise ValueError("The video has no frames.")
+        raise ScanError("The video has no frames.")
     return first, times
 
 

@@ -80,7 +80,9 @@ cdef class GroupSolver(Workspace):
                     self.penalties[j] = group_penalties[i] * self.group_weights[j]
                 self.minimise(tolerances[i], max_rounds, &residuals[i])
 
-    cdef int minimise(self, double tolerance, Py_ssize_t max_rounds, double *residual) except -1 nogil:
+    cdef int minimise(
+        self, double tolerance, Py_ssize_t max_rounds, double *residual
+    ) except -1 nogil:
         cdef Py_ssize_t atom, n_rounds = 0
         cdef bint exact = True
         self.size = 0

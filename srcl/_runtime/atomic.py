@@ -28,7 +28,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     try:
         # Writers may close the file that they are given, so the descriptor is kept apart.
         with open(descriptor, "r+b", closefd=False) as file:
-            file.raw.name = target.name  # type: ignore[misc]
+            file.raw.name = target.name  # type: ignore[attr-defined]
             yield file
         _give_name(descriptor, staged)
         if target.exists():

@@ -114,7 +114,7 @@ def _on_threads(
     with ThreadPoolExecutor(n_workers) as pool:
         try:
             window = _PENDING_PER_WORKER * n_workers
-            for future in _in_order(partial(pool.submit, work), items, window):
+            for future in _in_order(lambda item: pool.submit(work, item), items, window):
                 while not future.done():
                     # Windows does not deliver Ctrl-C to a wait without a timeout.
                     with suppress(TimeoutError):

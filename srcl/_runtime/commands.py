@@ -11,6 +11,13 @@ import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+
+def _check_jobs(_context: click.Context, _parameter: click.Parameter, n_jobs: int) -> int:
+    if n_jobs == 0:
+        raise click.BadParameter("It must not be 0.")
+    return n_jobs
+
+
 _BATCH_OPTIONS = (
     click.option(
         "-j",
@@ -18,6 +25,7 @@ _BATCH_OPTIONS = (
         "n_jobs",
         type=int,
         default=-1,
+        callback=_check_jobs,
         metavar="N",
         help="Cores to use.  [default: all]",
     ),

@@ -54,7 +54,8 @@ def _draw(known: Any, new: Any, explanation: Explanation) -> Figure:
     typical = int(np.argsort(np.abs(explanation.grades - new.grades))[_N_TESTS // 2])
     figure = Figure(figsize=(12, 6.6), layout="constrained")
     figure.suptitle("Cup-to-disc ratio on generated images")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(2.2, 4))
+    grid = figure.add_gridspec(2, 1, height_ratios=(2.2, 4))
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
     first, *others = top.subplots(1, _N_SHOWN + 1)
     first.imshow(new.images[typical])
     outcome = f"graded {explanation.grades[typical]:.2f}, true {new.grades[typical]:.2f}"

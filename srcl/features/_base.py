@@ -154,7 +154,7 @@ def _listing(entries: Sequence[tuple[int, str]], images: Sequence[Any]) -> str:
     return "".join(lines) + (f"\n  and {rest} more" if rest > 0 else "")
 
 
-class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A transformer from images to vectors that can also say what it found in each image."""
 
     n_jobs: int | None

@@ -19,7 +19,7 @@ def gradient(image: Pixels, sigma: float) -> tuple[Pixels, Pixels]:
 def smooth_inside(image: Pixels, inside: NDArray[np.bool_], sigma: float) -> Pixels:
     """Smooth with no part taken by the pixels outside."""
     weight = inside.astype(np.float32)
-    return smooth(image * weight, sigma) / np.maximum(smooth(weight, sigma), 1e-6)
+    return np.asarray(smooth(image * weight, sigma) / np.maximum(smooth(weight, sigma), 1e-6))
 
 
 def round_footprint(width: int) -> NDArray[np.bool_]:

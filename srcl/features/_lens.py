@@ -76,7 +76,7 @@ class LensFeatures(WordFeatures):
         box, anterior, notes = _find(sample)
         rgb = resample(sample.image, box, (self.size, self.size))
         rgb = rgb if anterior == "left" else rgb[:, ::-1]
-        axis = (np.arange(self.size, dtype=np.float32) + 0.5) * 2 / self.size - 1
+        axis = ((np.arange(self.size) + 0.5) * 2 / self.size - 1).astype(np.float32)
         labels = label_parts(axis, axis)
         parts = [
             cut_patches(rgb, labels == part, self.patch_size, subtract_mean=self.subtract_mean)

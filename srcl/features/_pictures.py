@@ -98,7 +98,7 @@ def as_mask(picture: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
         differs = mask != background
         mask = differs if differs.any() else mask != 0
     if mask.ndim == 3:
-        mask = mask.any(axis=2)
+        mask = np.asarray(mask.any(axis=2))
     if not mask.any():
         raise ValueError("the mask is empty")
     return mask
@@ -155,14 +155,14 @@ def resample(image: NDArray[Any], box: Box, shape: tuple[int, int]) -> Pixels:
     rows, top, bottom = _samples(box[0], box[2], shape[0], image.shape[0])
     columns, left, right = _samples(box[1], box[3], shape[1], image.shape[1])
     window = image[rows].take(columns, axis=1)
-    channels = [
+    channels: list[Any] = [
         Image.fromarray(window[..., channel].astype(np.float32)).resize(
             shape[::-1], Image.Resampling.BILINEAR, box=(left, top, right, bottom)
         )
         for channel in range(3)
     ]
     white = 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
-    return np.stack(channels, axis=2) / np.float32(white)
+    return np.asarray(np.stack(channels, axis=2) / np.float32(white))
 
 
 def _samples(

@@ -86,6 +86,8 @@ class ImageGrader(RegressorMixin, BaseEstimator):
     True
     """
 
+    framings_: list[str]
+
     def __init__(
         self,
         task: str = "texture",
@@ -147,7 +149,9 @@ class ImageGrader(RegressorMixin, BaseEstimator):
         fitted.framings_ = sorted({item.framing for item in measured if item.framing})
         if saw_grades:
             fitted._calibrate_features(images, sources, codes)
-        vars(self).update({key: value for key, value in vars(fitted).items() if key[-1] == "_"})
+        for name, value in vars(fitted).items():
+            if name.endswith("_"):
+                setattr(self, name, value)
         return self
 
     def predict(self, images: Images, *, masks: Masks = None, eyes: Eyes = None) -> Floats:
@@ -336,9 +340,10 @@ class ImageGrader(RegressorMixin, BaseEstimator):
             np.empty(0),
         )
         if folds:
-            predicted = np.concatenate(held_out)
-            self.out_of_fold_grades_[np.concatenate([fold.test for fold in folds])] = predicted
-            self.calibration_errors_ = calibration_errors(folds, grades, predicted)
+            rows, predicted = np.concatenate([f.test for f in folds]), np.concatenate(held_out)
+            self.out_of_fold_grades_[rows] = predicted
+            errors = np.abs(predicted - grades[rows])
+            self.calibration_errors_ = calibration_errors(folds, grades, errors)
 
 
 def _fit_regressor(regressor: Any, vectors: NDArray[Any], grades: Floats, groups: Any) -> Any:

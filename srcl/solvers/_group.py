@@ -122,7 +122,7 @@ def solve_sparse_group(
     max_iter: int = 1000,
     n_jobs: int | None = None,
 ) -> GroupSolution:
-    """Solve each row until its relative KKT residual is at most ``tol``, from ``start`` if given."""
+    """Solve each row to a relative KKT residual of ``tol``, from ``start`` if given."""
     n_signals = len(correlations)
     weights = np.zeros((n_signals, gram.n_atoms))
     scales = np.abs(correlations).max(axis=1)

@@ -1,4 +1,4 @@
-"""LARS for ``1/2 w'(G + diag(d))w - c'w + penalty |w|_1``: whole paths, and batches of end points."""
+"""LARS for ``1/2 w'(G + diag(d))w - c'w + penalty |w|_1``: paths, and batches of end points."""
 
 import warnings
 from dataclasses import dataclass, replace

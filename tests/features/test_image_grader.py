@@ -57,6 +57,15 @@ def test_grades_new_discs_with_intervals(grader, new):
     assert grader.score(new.images, new.grades, masks=new.masks) > 0.95
 
 
+@pytest.mark.parametrize("regressor", [SRCLRegressor(), Ridge(0.1)])
+def test_any_regressor_gets_intervals_as_wide_as_its_errors(known, new, regressor):
+    grader = ImageGrader("disc", regressor=regressor)
+    grader.fit(known.images, known.grades, masks=known.masks)
+    errors = np.abs(grader.out_of_fold_grades_ - known.grades)
+    widths = np.diff(grader.predict_interval(new.images, masks=new.masks))
+    assert 2 * np.median(errors) < widths.max() <= 2 * errors.max() + 1e-12
+
+
 def test_explanation_points_at_the_fitted_images(grader, known):
     explanation = grader.explain(known.images[5:8], masks=known.masks[5:8])
     assert [explanation.references(row, top=1)[0] for row in range(3)] == [5, 6, 7]

@@ -12,6 +12,10 @@ from scipy import ndimage
 from kpca_nlm.cli import main
 
 SCREEN_SHAPE = (240, 320)
+MAY_BE_EMPTY = (
+    "PatientBirthDate PatientSex PatientOrientation StudyDate StudyTime StudyID Laterality "
+    "ReferringPhysicianName AccessionNumber SeriesNumber InstanceNumber Manufacturer"
+)
 
 
 def run(*arguments):
@@ -95,10 +99,7 @@ def dicom(pixels, photometric="MONOCHROME2", *, bits=None, **tags):
             "PatientID": "0001",
         }
     )
-    for keyword in (
-        "PatientBirthDate PatientSex PatientOrientation StudyDate StudyTime StudyID Laterality "
-        "ReferringPhysicianName AccessionNumber SeriesNumber InstanceNumber Manufacturer"
-    ).split():
+    for keyword in MAY_BE_EMPTY.split():
         setattr(dataset, keyword, None)
     dataset.set_pixel_data(pixels, photometric, bits or 8 * pixels.itemsize)
     if is_loop:

@@ -183,7 +183,8 @@ def test_the_output_is_a_derived_image(clean):
     assert "strength 0.8" in result.DerivationDescription
     altered = {"SOPInstanceUID", "SeriesInstanceUID", "ImageType", "PixelData"}
     for element in source:
-        assert element.keyword in altered or result[element.tag].value == element.value
+        kept = result[element.tag]
+        assert element.keyword in altered or (kept.value or None) == (element.value or None)
 
 
 def test_each_source_series_gives_one_new_series_across_runs(clean):

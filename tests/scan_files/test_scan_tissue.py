@@ -49,6 +49,12 @@ def test_moving_marks_are_unchanged_frame_by_frame(clean):
         assert_only_tissue_changed(shown, result)
 
 
+def test_the_edge_of_a_bright_fan_is_not_taken_for_a_mark(tmp_path):
+    fan = screen().fan
+    np.save(tmp_path / "in.npy", (speckle(fan.shape) // 2 + 100) * fan)
+    assert read_scan(tmp_path / "in.npy").tissue()[1][fan].mean() > 0.995
+
+
 def test_real_doppler_and_its_box_are_unchanged(clean):
     before = examples.rgb_color.pixel_array
     changed = (clean(before) != before).any(axis=-1)

@@ -83,7 +83,7 @@ def test_a_batch_with_added_diagonals_is_optimal(isa, n_atoms):
 def test_the_objective_is_cvxpys(l1, l2, positive):
     psi = [1, 2, 0.5, 0, 1]
     w = cvxpy.Variable(30, nonneg=positive)
-    norms = sum(weight * cvxpy.norm2(w[LABELS == k]) for k, weight in enumerate(psi))
+    norms = sum(weight * cvxpy.norm2(w[k == LABELS]) for k, weight in enumerate(psi))
     objective = cvxpy.sum_squares(Y - X @ w) / 2 + l1 * cvxpy.norm1(w) + l2 * norms
     best = cvxpy.Problem(cvxpy.Minimize(objective)).solve(solver="CLARABEL")
     w.value = encode(LABELS, l1, l2, group_weights=psi, positive=positive)[0]
