@@ -49,13 +49,9 @@ class Recipe(NamedTuple):
     detail_sigma: float
     energy_sigma: float
     detail_threshold: float
+    skewed_threshold: float
     near_sigma: float
-    length_growth: float = 0.0
-    search_growth: float = 0.0
-    first_growth: float = 0.0
-    second_growth: float = 0.0
-    threshold_growth: float = 0.0
-    detail_floor: float = 0.2
+    detail_floor: float
 
 
 _SHEET = Recipe(
@@ -69,7 +65,9 @@ _SHEET = Recipe(
     detail_sigma=1.6,
     energy_sigma=2.4,
     detail_threshold=2.0,
+    skewed_threshold=6.0,
     near_sigma=0.6,
+    detail_floor=0.2,
 )
 _VOLUME = _SHEET._replace(
     rough_sigma=1.4,
@@ -146,18 +144,6 @@ def make_plan(
     steps = np.array((1.0, *(spacing or (1.0, 1.0, 1.0)))[-3:])
     length[extended] = _length_unit(grain[extended], steps[extended], recipe)
     texture = _texture(blocks, grain, speckle)
-    length *= math.exp(2 * recipe.length_growth * texture)
-    recipe = recipe._replace(
-        first=recipe.first._replace(
-            h=recipe.first.h * math.exp(2 * recipe.first_growth * texture),
-            search_sigma=recipe.first.search_sigma * math.exp(2 * recipe.search_growth * texture),
-        ),
-        second=recipe.second._replace(
-            h=recipe.second.h * math.exp(2 * recipe.second_growth * texture),
-            search_sigma=recipe.second.search_sigma * math.exp(2 * recipe.search_growth * texture),
-        ),
-        detail_threshold=recipe.detail_threshold * math.exp(2 * recipe.threshold_growth * texture),
-    )
     brightness = (np.array(speckle.brightness) - blocks.centre) / blocks.unit
     levels = np.array(speckle.levels) / blocks.unit
     guide_knots, guide_values = _stabiliser(brightness, levels)
@@ -184,6 +170,8 @@ def make_plan(
             ),
         )
 
+    # Unskewed speckle has a long bright tail, whose peaks would come back as false point targets.
+    threshold = recipe.detail_threshold + skew * recipe.skewed_threshold
     return Plan(
         blocks.centre,
         blocks.unit,
@@ -197,7 +185,7 @@ def make_plan(
         make_pass(recipe.second),
         detail_blur,
         _blur(recipe.energy_sigma * length),
-        recipe.detail_threshold * max(strength, 0.5) * _noise_left(detail_blur, grain),
+        threshold * max(strength, 0.5) * _noise_left(detail_blur, grain),
         min(recipe.detail_floor * texture / max(strength, 1) ** 2, 1),
     )
 

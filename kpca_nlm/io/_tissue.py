@@ -18,11 +18,6 @@ class TissueFinder:
 
     def __init__(self, source: Source, samples: list[Plane]) -> None:
         self._source = source
-        if (
-            source.dtype.kind in "ui"
-            and max(np.abs(p, dtype=float).max() for p in samples) >= 2**53
-        ):
-            raise ValueError("The pixels are too large to be held exactly as floating point.")
         parts = [self._split(plane) for plane in samples]
         self._black, self._levels_per_unit = _scale_of([luma for luma, _ in parts], source)
         levels = np.stack([self._levels(luma) for luma, _ in parts])
@@ -79,6 +74,8 @@ class TissueFinder:
         return join_colour(filtered, np.where(keeps_own, chroma, tinted))
 
     def _split(self, plane: Plane) -> tuple[Plane, Plane]:
+        if plane.dtype.name in ("int64", "uint64") and np.abs(plane, dtype=float).max() >= 2**53:
+            raise ValueError("The pixels are too large to be held exactly as floating point.")
         if self._source.channels > 2:
             brightness, chroma = split_colour(plane)
         else:

@@ -82,9 +82,9 @@ def test_explanation_points_at_the_fitted_images(grader, known):
     ],
 )
 def test_each_task_from_the_picture_alone(task, features, make, limit):
-    made = make(22, random_state=2)
-    grader = ImageGrader(task, features=features).fit(made.images[:16], made.grades[:16])
-    assert np.abs(grader.predict(made.images[16:]) - made.grades[16:]).mean() < limit
+    made = make(40, random_state=2)
+    grader = ImageGrader(task, features=features).fit(made.images[:30], made.grades[:30])
+    assert np.abs(grader.predict(made.images[30:]) - made.grades[30:]).mean() < limit
 
 
 def test_integral_grade_is_the_ceiling(known):
