@@ -50,7 +50,7 @@ def race(benchmark, request):
 
         def run_peers():
             for name, peer in peers.items():
-                if sum(peer_times[name]) < 20:  # a peer that takes this long needs few rounds
+                if sum(peer_times[name]) < 6:  # a peer that takes this long needs few rounds
                     peer_times[name].append(seconds(peer))
 
         benchmark.pedantic(ours, setup=run_peers, rounds=config.getoption("--rounds"))

@@ -119,6 +119,8 @@ def test_obnlm(race, shape, size, reach, distance):
         pytest.param(denoise_nl_means, PICTURES["usual"], 7, 10, id="nl_means"),
         pytest.param(denoise_nl_means, VOLUMES["usual"], 3, 3, id="nl_means-volume"),
         pytest.param(denoise_obnlm, PICTURES["usual"], 7, 7, id="obnlm"),
+        pytest.param(denoise_nl_means, PICTURES["ten-times"], 7, 10, id="nl_means-ten-times"),
+        pytest.param(denoise_obnlm, PICTURES["ten-times"], 7, 7, id="obnlm-ten-times"),
     ],
 )
 def test_nlm_on_two_threads(race, denoise, shape, size, reach):

@@ -45,10 +45,10 @@ def lasso_check(X, atoms):
         drive = (X - codes @ atoms) @ atoms.T
         assert np.abs(drive).max() <= ALPHA * (1 + 1e-9)
         np.testing.assert_allclose(drive[codes != 0], ALPHA * np.sign(codes[codes != 0]), rtol=1e-9)
-        for theirs in peers.values():
-            np.testing.assert_allclose(
-                objective(codes, X, atoms), objective(theirs, X, atoms), 1e-6
-            )
+        for name, theirs in peers.items():
+            excess = objective(theirs, X, atoms) / objective(codes, X, atoms) - 1
+            # scikit-learn takes a knot near alpha for alpha itself.
+            assert -1e-12 < excess.min() <= excess.max() < (1e-6 if name == "SPAMS" else 1e-3)
 
     return check
 

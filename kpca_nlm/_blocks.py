@@ -107,7 +107,7 @@ def load(
         valid_image[tile.window] = piece.tissue[tile.window]
         _core.confine_box(tile.box, valid, _LARGEST_VALUE, values)
 
-    canvas.run(fill)
+    canvas.run_light(fill)
 
 
 def spread_out(count: int, most: int) -> NDArray[np.intp]:

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from srcl._runtime import run_tasks
+from srcl._runtime import effective_n_jobs, run_tasks
 
 Plane = NDArray[np.float32]
 Window = tuple[slice, ...]
 
 _WIDEST_VECTOR = 16
 _TASK_OPERATIONS = 2e8
+_BAND = 300_000  # pixels of a light step that are worth a thread of their own
 _SHEET_TILE = (1, 64, 256)
 _VOLUME_TILE = (12, 24, 128)
 
@@ -56,7 +57,8 @@ class Canvas:
         memory = np.empty(count * self._length + _WIDEST_VECTOR, np.float32)
         skip = -memory.ctypes.data % 64 // memory.itemsize
         planes = memory[skip : skip + count * self._length].reshape(count, self._length)
-        run_tasks(lambda plane: plane.view(np.uint8).fill(0), planes, self.n_jobs)
+        n_jobs = self.n_jobs if self._length > 2 * _BAND else None
+        run_tasks(lambda plane: plane.view(np.uint8).fill(0), planes, n_jobs)
         return planes
 
     def image(self, plane: Plane) -> Plane:
@@ -81,6 +83,17 @@ class Canvas:
     def run(self, step: Callable[[Tile], Any]) -> None:
         """Run one step on every tile; the next step may then read its results anywhere."""
         run_tasks(step, self.tiles, self.n_jobs)
+
+    def run_light(self, step: Callable[[Tile], Any]) -> None:
+        """`run` for a step of a few operations a pixel, on a small sheet with no idle tile.
+
+        Threads would spend longer handing the GIL over than working on tiles, so each takes a band.
+        """
+        n_threads = effective_n_jobs(self.n_jobs)
+        depth, height, width = self.shape
+        if n_threads == 1 or depth > 1 or self.idle_tiles or height * width > _BAND * n_threads:
+            return self.run(step)
+        run_tasks(step, self._split((1, -(-height // n_threads), width)), n_threads)
 
     def _split(self, largest: Sequence[int]) -> list[Tile]:
         units = (1, 1, _WIDEST_VECTOR)

@@ -48,8 +48,8 @@ class _Work:
             _core.map_box(tile.box, self.guide, plan.guide_curve, self.guide)
 
         if plan.first.bend is not None:
-            self.canvas.run(estimate_roughly)
-        self.canvas.run(make_guide)
+            self.canvas.run_light(estimate_roughly)
+        self.canvas.run_light(make_guide)
         self.canvas.run(lambda tile: self._project(tile, plan.first))
 
         def average(tile: Tile) -> None:
@@ -70,7 +70,7 @@ class _Work:
             _core.map_box(tile.box, self.estimate, self.plan.level_curve, self.levels)
             _core.residual_box(tile.box, self.averaged, self.estimate, self.levels, self.guide)
 
-        self.canvas.run(prepare)
+        self.canvas.run_light(prepare)
         self.canvas.run(average)
 
     def finish(self, pixels: NDArray[Any], out: NDArray[Any]) -> None:
@@ -93,8 +93,8 @@ class _Work:
             change = np.multiply(changes[tile.window], plan.unit * plan.share, dtype=out.dtype)
             np.add(pixels[tile.window], change, out=out[tile.window], dtype=out.dtype)
 
-        self.canvas.run(find)
-        self.canvas.run(restore)
+        self.canvas.run_light(find)
+        self.canvas.run_light(restore)
         for tile in self.canvas.idle_tiles:
             out[tile.window] = pixels[tile.window]
 

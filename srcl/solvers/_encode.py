@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from srcl._checks import check_choice, check_number
 
-from ._gram import Gram
+from ._gram import Gram, gram_and_correlations
 from ._inputs import as_float64, as_gram, as_real, as_result, check_shape, signals_and_atoms
 from ._lars import noise_of, solve_lars
 
@@ -102,11 +102,14 @@ def sparse_encode(
     products = None if cov is None else as_real("cov", cov, (2,))
     if products is not None:
         check_shape("cov", products, (len(atoms), len(signals)))
-    correlations = None if products is None else as_float64("cov", products, power=2).T
-    shared = Gram(atoms, None if matrix is None else as_gram("gram", matrix, len(atoms)))
+    given = None if matrix is None else as_gram("gram", matrix, len(atoms))
+    if products is None:
+        shared, correlations = gram_and_correlations(atoms, given, signals, n_jobs)
+    else:
+        shared, correlations = Gram(atoms, given), as_float64("cov", products, power=2).T
     codes = solve_lars(
         shared,
-        shared.correlate(signals) if correlations is None else correlations,
+        correlations,
         penalty=(1.0 if alpha is None else alpha) if lasso else 0.0,
         max_steps=max_iter if lasso else n_nonzero_coefs or max(atoms.shape[1] // 10, 1),
         positive=bool(positive),

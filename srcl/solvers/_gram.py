@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
+
+from srcl._runtime import effective_n_jobs, run_tasks
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -12,6 +18,8 @@ Indices = NDArray[np.intp]
 MOST_FULL_ATOMS = 4096
 _BATCH_VALUES = 2**21
 _BAND_WORK = 4e9  # multiply-adds in one BLAS call, which Ctrl-C cannot interrupt
+# BLAS may have threads of its own, so more callers at once would only oversubscribe the cores.
+_MOST_BLAS_CALLERS = 2
 
 
 class Gram:
@@ -48,8 +56,21 @@ class Gram:
         return self.correlate(weights @ self.atoms[indices])
 
 
-def _bands(n_rows: int, work_per_row: int) -> list[slice]:
-    height = max(int(_BAND_WORK / max(work_per_row, 1)), 64)
+def gram_and_correlations(
+    atoms: Floats, matrix: Floats | None, signals: Floats, n_jobs: int | None
+) -> tuple[Gram, Floats]:
+    """Both large products of a batch, side by side. The cuts do not depend on ``n_jobs``."""
+    out = np.empty((len(signals), len(atoms)))
+    # The Gram matrix costs as much as half its height in signals, which the cuts allow for.
+    bands = _bands(len(signals), atoms.size, tallest=max(len(signals) // 2 + len(atoms) // 4, 128))
+    tasks: list[Callable[[], Any]] = [partial(Gram, atoms, matrix)]
+    tasks += [partial(np.matmul, signals[band], atoms.T, out=out[band]) for band in bands]
+    callers = min(effective_n_jobs(n_jobs), _MOST_BLAS_CALLERS) if len(bands) > 1 else 1
+    return run_tasks(lambda task: task(), tasks, callers)[0], out
+
+
+def _bands(n_rows: int, work_per_row: int, tallest: float = np.inf) -> list[slice]:
+    height = max(int(min(_BAND_WORK / max(work_per_row, 1), tallest)), 64)
     return [slice(start, start + height) for start in range(0, n_rows, height)]
 
 

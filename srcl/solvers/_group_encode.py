@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from srcl import _core
 from srcl._checks import check_number
 
-from ._gram import Gram
+from ._gram import gram_and_correlations
 from ._group import Groups, solve_sparse_group
 from ._inputs import as_float64, as_real, as_result, check_shape, result_dtype, signals_and_atoms
 
@@ -126,10 +126,10 @@ def sparse_group_encode(
     start = None if init is None else as_float64("init", as_real("init", init, (2,)))
     if start is not None:
         check_shape("init", start, (len(signals), len(atoms)))
-    gram = Gram(atoms)
+    gram, correlations = gram_and_correlations(atoms, None, signals, n_jobs)
     solution = solve_sparse_group(
         gram,
-        gram.correlate(signals),
+        correlations,
         None,
         layout,
         l1_penalty=l1_penalty,
