@@ -17,7 +17,7 @@ Window = tuple[slice, ...]
 
 _WIDEST_VECTOR = 16
 _TASK_OPERATIONS = 2e8
-_BAND = 300_000  # pixels of a light step that are worth a thread of their own
+_BAND = 160_000
 _SHEET_TILE = (1, 64, 256)
 _VOLUME_TILE = (12, 24, 128)
 
@@ -54,12 +54,9 @@ class Canvas:
 
     def planes(self, count: int) -> Plane:
         """Return ``count`` planes of zeros that start on a cache line."""
-        memory = np.empty(count * self._length + _WIDEST_VECTOR, np.float32)
+        memory = np.zeros(count * self._length + _WIDEST_VECTOR, np.float32)
         skip = -memory.ctypes.data % 64 // memory.itemsize
-        planes = memory[skip : skip + count * self._length].reshape(count, self._length)
-        n_jobs = self.n_jobs if self._length > 2 * _BAND else None
-        run_tasks(lambda plane: plane.view(np.uint8).fill(0), planes, n_jobs)
-        return planes
+        return memory[skip : skip + count * self._length].reshape(count, self._length)
 
     def image(self, plane: Plane) -> Plane:
         """Return the (z, y, x) view of a plane."""
@@ -85,15 +82,16 @@ class Canvas:
         run_tasks(step, self.tiles, self.n_jobs)
 
     def run_light(self, step: Callable[[Tile], Any]) -> None:
-        """`run` for a step of a few operations a pixel, on a small sheet with no idle tile.
+        """`run` for a step of a few operations a pixel.
 
-        Threads would spend longer handing the GIL over than working on tiles, so each takes a band.
+        Threads would spend longer handing the GIL over than on a tile, so they take whole bands.
         """
         n_threads = effective_n_jobs(self.n_jobs)
         depth, height, width = self.shape
-        if n_threads == 1 or depth > 1 or self.idle_tiles or height * width > _BAND * n_threads:
+        if n_threads == 1 or depth > 1 or self.idle_tiles:
             return self.run(step)
-        run_tasks(step, self._split((1, -(-height // n_threads), width)), n_threads)
+        n_bands = _round_up(-(-height * width // _BAND), n_threads)
+        run_tasks(step, self._split((1, -(-height // n_bands), width)), n_threads)
 
     def _split(self, largest: Sequence[int]) -> list[Tile]:
         units = (1, 1, _WIDEST_VECTOR)
