@@ -30,12 +30,12 @@ PAPER = {
 }
 
 
-def measure(image, mask, eye):
+def measure(unaided, image, mask, eye):
     """One decoding gives the pixels, the profiles, and the profiles with nothing given."""
     sample = Sample.read(image, mask, eye)
     pixels, profiles = (DiscFeatures(kind)._describe(sample) for kind in ("pixels", "profiles"))
     try:
-        located = DiscFeatures()._describe(Sample(sample.image))
+        located = unaided._describe(Sample(sample.image))
     except ValueError:
         return pixels.vector, profiles.vector, np.full_like(profiles.vector, np.nan), False
     top, left, bottom, right = located.box
@@ -47,7 +47,8 @@ def measure_all(origa, cache, n_jobs):
     if cache and cache.exists():
         return list(np.load(cache).values())
     sources = zip(origa.images, origa.masks, origa.eyes, strict=True)
-    rows = run_tasks(lambda source: measure(*source), sources, n_jobs)
+    unaided = DiscFeatures(n_jobs=n_jobs).fit(origa.images[origa.sets == "A"])
+    rows = run_tasks(lambda source: measure(unaided, *source), sources, n_jobs)
     columns = [np.array(column) for column in zip(*rows, strict=True)]
     if cache:
         with cache.open("wb") as file:

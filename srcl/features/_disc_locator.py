@@ -91,12 +91,23 @@ def round_field(image: NDArray[Any]) -> NDArray[np.bool_] | None:
     return np.asarray(ndimage.binary_fill_holes(field))
 
 
-def search_disc(image: NDArray[Any], field: NDArray[np.bool_] | None) -> Disc | None:
+def relative_size(disc: Disc, image: NDArray[Any], field: NDArray[np.bool_]) -> float:
+    """Return the disc's height over the field's diameter, which one camera keeps within a fifth."""
+    return 2 * disc.radii[0] / _diameter(mask_box(field, image.shape))
+
+
+def _diameter(box: Box) -> float:
+    return max(box[2] - box[0], box[3] - box[1])
+
+
+def search_disc(
+    image: NDArray[Any], field: NDArray[np.bool_] | None, usual_size: float | None = None
+) -> Disc | None:
     if field is not None:
         if field.sum() < _MIN_FIELD_AREA * min(field.shape) ** 2:
             return None
         box = mask_box(field, image.shape)
-        return _search_field(image, field, box, max(box[2] - box[0], box[3] - box[1]))
+        return _search_field(image, field, box, _diameter(box), usual_size)
     # With no surround the size of the field is unknown; it is no smaller than the diagonal.
     everything, diagonal = np.ones((1, 1), bool), float(np.hypot(*image.shape[:2]))
     found = [_search_field(image, everything, whole_box(image), k * diagonal) for k in (1, 1.5)]
@@ -104,7 +115,11 @@ def search_disc(image: NDArray[Any], field: NDArray[np.bool_] | None) -> Disc | 
 
 
 def _search_field(
-    image: NDArray[Any], field: NDArray[np.bool_], box: Box, diameter: float
+    image: NDArray[Any],
+    field: NDArray[np.bool_],
+    box: Box,
+    diameter: float,
+    usual_size: float | None = None,
 ) -> Disc | None:
     height, width = box[2] - box[0], box[3] - box[1]
     shape = fit_within(box, round(_FIELD_SIDE * max(height, width) / diameter))
@@ -117,18 +132,23 @@ def _search_field(
     column = box[1] + (peak[1] + 0.5) * width / shape[1]
     patch_box = square_round(row, column, _PATCH_SHARE * diameter / 2)
     scores = _outline_scores(resample(image, patch_box, (PATCH_SIDE, PATCH_SIDE)))
-    outline = _OUTLINES.best(scores, _oddness())._in_photograph(patch_box)
+    outline = _OUTLINES.best(scores, _oddness(usual_size))._in_photograph(patch_box)
     if outline.confidence < _MIN_CONFIDENCE:
         return None
     down, across = outline.radii
     return Disc(outline.center, (down * _RIM_SHARE, across * _RIM_SHARE), outline.confidence)
 
 
-def _oddness() -> NDArray[np.float64]:
+def _oddness(usual_size: float | None) -> NDArray[np.float64]:
     size = np.log(_OUTLINES.radius / _USUAL_RADIUS)
     shape = np.log(_OUTLINES.aspect / _USUAL_ASPECT)
     shift = np.hypot(_OUTLINES.row, _OUTLINES.column) / _USUAL_RADIUS
-    return np.asarray(0.2 * size**2 + 0.3 * shape**2 + 0.1 * shift**2)
+    oddness = 0.2 * size**2 + 0.3 * shape**2 + 0.1 * shift**2
+    if usual_size is not None:
+        # This keeps a sharp cup from passing for the disc. The cap lets another camera through.
+        usual_radius = usual_size / _RIM_SHARE / _PATCH_SHARE * PATCH_SIDE / 2
+        oddness += np.minimum(1.3 * np.log(_OUTLINES.radius / usual_radius) ** 2, 0.1)
+    return np.asarray(oddness)
 
 
 def _brightest_crossing(rgb: Pixels, field: NDArray[np.bool_]) -> tuple[tuple[int, int], float]:

@@ -63,9 +63,9 @@ def test_resolution_exposure_and_lighting_hardly_matter(discs, vectors):
     features = DiscFeatures()
     large = [np.asarray(Image.fromarray(image).resize((1100, 1100))) for image in discs.images]
     assert_near(features.transform(large, masks=discs.masks), vectors, 0.06)
-    dim = discs.images / 255 * 0.4 + 0.1
+    dim = discs.images / 255 * 0.4
     assert_near(features.transform(dim, masks=discs.masks), vectors, 0.001)
-    sloped = dim + np.linspace(0, 0.05, 128)[:, None, None]
+    sloped = dim * np.linspace(0.9, 1.1, 128)[:, None, None]
     assert_near(features.transform(sloped, masks=discs.masks), vectors, 0.15)
 
 

@@ -5,7 +5,7 @@ from skimage.data import retina
 from skimage.measure import regionprops
 
 from srcl.datasets import make_fundus, make_slit_lamp
-from srcl.features import locate_disc
+from srcl.features import DiscFeatures, locate_disc
 
 
 @pytest.fixture(scope="module")
@@ -66,3 +66,18 @@ def test_says_when_there_is_none():
     [slit_lamp] = make_slit_lamp(1, random_state=0).images
     for image in (np.zeros((99, 99)), np.ones((99, 99)), noise, slit_lamp, retina()[:, 600:]):
         assert locate_disc(image) is None
+
+
+def test_the_usual_size_is_learned_and_lets_another_camera_through():
+    made = make_fundus(8, random_state=0)
+    features = DiscFeatures().fit(made.images)
+    heights = made.masks.any(axis=2).sum(axis=1)
+    widths = (made.images.max(axis=3) > 30).any(axis=1).sum(axis=1)
+    assert features.usual_size_ == pytest.approx(np.median(heights / widths), rel=0.08)
+    for factor in (0.65, 1.5):
+        other = DiscFeatures()
+        other.usual_size_ = factor * features.usual_size_
+        boxes = np.array(
+            [item.box for item in other._measure([(i, None, None) for i in made.images])]
+        )
+        assert np.median(np.abs((boxes[:, 2] - boxes[:, 0]) / heights - 1)) < 0.1
