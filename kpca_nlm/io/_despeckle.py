@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import kpca_nlm
-import srcl
+from srcl import __version__
 from srcl._runtime import effective_n_jobs, run_tasks
 from srcl._runtime.batch import progress_bar
 
@@ -48,7 +48,7 @@ class Settings:
     def describe(self) -> str:
         area = "the tissue found" if self.mask is None else "a given mask"
         return (
-            f"Despeckled by kernel PCA non-local means (kpca-nlm {srcl.__version__}, "
+            f"Despeckled by kernel PCA non-local means (kpca-nlm {__version__}, "
             f"strength {self.strength:g}, scale {self.scale}) within {area}"
         )
 

@@ -16,18 +16,18 @@ def least_error(errors: Floats, eligible: NDArray[np.bool_] | bool = True) -> in
     return int(np.argmax(contenders <= contenders.min() + 1e-7 * means.max()))
 
 
-def choose(errors: Floats, is_plain: NDArray[np.bool_], groups: Rows) -> int:
-    """The best plain candidate, unless the constraint beats it by a standard error.
+def choose(errors: Floats, is_simple: NDArray[np.bool_], groups: Rows) -> int:
+    """The best simple candidate, unless another beats it by a standard error.
 
-    The constrained candidates are many, so their best owes more to luck.
+    The others are many and less steady, so their best owes more to luck.
     """
-    plain, best = least_error(errors, is_plain), least_error(errors)
-    gains = errors[plain] - errors[best]
-    return best if gains.mean() > _standard_error(gains, groups) else plain
+    simple, best = least_error(errors, is_simple), least_error(errors)
+    gains = errors[simple] - errors[best]
+    return best if gains.mean() > _standard_error(gains, groups) else simple
 
 
 def errors_of_choosing(
-    errors: Floats, is_plain: NDArray[np.bool_], groups: Rows, fold_sizes: list[int]
+    errors: Floats, is_simple: NDArray[np.bool_], groups: Rows, fold_sizes: list[int]
 ) -> Floats:
     """Each fold's errors under the candidate that the other folds choose.
 
@@ -37,7 +37,7 @@ def errors_of_choosing(
     parts = []
     for fold in range(len(fold_sizes)):
         others = fold_of != fold if len(fold_sizes) > 1 else fold_of == fold
-        parts.append(errors[choose(errors[:, others], is_plain, groups[others]), fold_of == fold])
+        parts.append(errors[choose(errors[:, others], is_simple, groups[others]), fold_of == fold])
     return np.concatenate(parts)
 
 

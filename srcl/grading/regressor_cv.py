@@ -34,8 +34,8 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
     """`SRCLRegressor` with its settings chosen by cross-validation on the references.
 
     It picks the method, penalties, number of range iterations and readout by
-    mean absolute error, and takes the range constraint only where that wins by
-    a standard error. The same out-of-fold errors give prediction intervals.
+    mean absolute error, and goes past one range iteration only where that wins
+    by a standard error. The same out-of-fold errors give prediction intervals.
 
     Parameters
     ----------
@@ -249,9 +249,9 @@ class SRCLRegressorCV(RegressorMixin, BaseEstimator):
         candidates = search.run(objectives, model.range_penalty_, self.max_range_iterations)
 
         errors, patients = search.errors(candidates), groups[search.held_out]
-        is_plain = np.array([not candidate.range_iterations for candidate in candidates])
-        best = candidates[choose(errors, is_plain, patients)]
-        unseen = errors_of_choosing(errors, is_plain, patients, [len(fold.test) for fold in folds])
+        is_simple = np.array([candidate.range_iterations <= 1 for candidate in candidates])
+        best = candidates[choose(errors, is_simple, patients)]
+        unseen = errors_of_choosing(errors, is_simple, patients, [len(fold.test) for fold in folds])
         self.best_params_ = best.parameters()
         self.cv_results_ = _tabulate(candidates) | {"mean_absolute_error": errors.mean(1).tolist()}
         self.calibration_errors_ = calibration_errors(folds, grades, unseen)

@@ -1,0 +1,79 @@
+"""The choice of kernels, the thread pool and atomic writes."""
+
+import os
+import platform
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+import kpca_nlm._core
+import srcl
+import srcl._core
+from srcl._runtime import atomic_write, effective_n_jobs, run_tasks
+
+
+def isa_of_a_new_process(forced):
+    code = "import srcl; print(srcl.kernel_info()['isa'])"
+    environment = os.environ | {"SRCL_ISA": forced}
+    return subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="cpuinfo")
+def test_the_widest_instruction_set_of_the_cpu_is_chosen():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"baseline": set(), "avx2": {"avx2", "fma"}}
+    needs["avx512"] = needs["avx2"] | {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
+    expected = [name for name, needed in needs.items() if needed <= flags]
+    assert srcl.kernel_info()["available"] == expected
+    assert isa_of_a_new_process("").stdout.strip() == expected[-1]
+
+
+def test_each_build_has_vectors_of_its_own_width(isa):
+    lanes = {"baseline": 4, "avx2": 8, "avx512": 16}[isa]
+    assert srcl._core.float_lanes() == kpca_nlm._core.float_lanes() == lanes
+
+
+def test_an_instruction_set_can_be_forced_and_an_unknown_one_is_refused():
+    assert isa_of_a_new_process("baseline").stdout.strip() == "baseline"
+    assert "SRCL_ISA='mmx' cannot run" in isa_of_a_new_process("mmx").stderr
+
+
+def test_tasks_run_side_by_side_and_keep_their_order():
+    together = threading.Barrier(3, timeout=30)
+
+    def square(number):
+        together.wait()
+        return number**2
+
+    assert run_tasks(square, range(9), 3) == [number**2 for number in range(9)]
+
+
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_an_error_reaches_the_caller_and_leaves_no_thread(n_jobs):
+    before = threading.active_count()
+    with pytest.raises(ZeroDivisionError):
+        run_tasks(lambda number: 1 / number, range(-5, 100), n_jobs)
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("n_jobs", [0, 1.5, "2"])
+def test_a_wrong_thread_count_is_refused(n_jobs):
+    with pytest.raises(ValueError, match="n_jobs"):
+        effective_n_jobs(n_jobs)
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_nothing_else(tmp_path):
+    path = tmp_path / "result"
+    path.write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
+        file.write(b"half")
+        raise KeyboardInterrupt
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+    with atomic_write(path) as file:
+        file.write(b"new")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"new"]
