@@ -92,7 +92,7 @@ def test_groups_keep_one_eye_from_grading_the_other(cv):
 @pytest.mark.parametrize(
     ("scatter", "group_size", "chosen"), [(0.2, 1, 1), (0.9, 1, 0), (0.2, 10, 0)]
 )
-def test_the_constraint_must_win_by_a_standard_error(scatter, group_size, chosen):
+def test_a_longer_run_must_win_by_a_standard_error(scatter, group_size, chosen):
     errors = np.array([np.ones(40), 0.95 + scatter * np.repeat([1, -1], 20)])
     assert choose(errors, np.array([True, False]), np.arange(40) // group_size) == chosen
 
