@@ -78,8 +78,11 @@ class LensFeatures(WordFeatures):
         rgb = rgb if anterior == "left" else rgb[:, ::-1]
         axis = ((np.arange(self.size) + 0.5) * 2 / self.size - 1).astype(np.float32)
         labels = label_parts(axis, axis)
+        step = (self.patch_size + 1) // 2
         parts = [
-            cut_patches(rgb, labels == part, self.patch_size, subtract_mean=self.subtract_mean)
+            cut_patches(
+                rgb, labels == part, self.patch_size, step, subtract_mean=self.subtract_mean
+            )
             for part in (1, 2, 3)
         ]
         framing = "located" if sample.mask is None else "mask"

@@ -26,6 +26,7 @@ from ._pictures import Pixels, fit_within, mask_box, resample, resample_mask, sc
 
 _MAX_CODEBOOK_IMAGES = 200
 _CODEBOOK_PATCHES = 20_000
+_PATCHES_IN_CACHE = 1024
 
 
 def colour_channels(rgb: Pixels) -> Pixels:
@@ -44,10 +45,15 @@ def colour_channels(rgb: Pixels) -> Pixels:
 
 
 def cut_patches(
-    rgb: Pixels, inside: NDArray[np.bool_] | None, patch_size: int, *, subtract_mean: bool
+    rgb: Pixels,
+    inside: NDArray[np.bool_] | None,
+    patch_size: int,
+    step: int,
+    *,
+    subtract_mean: bool,
 ) -> Pixels:
-    """Return the half-overlapping patches that lie inside, as (channel, patch, pixel)."""
-    step, shape = (patch_size + 1) // 2, (patch_size, patch_size)
+    """Return the patches, `step` apart, that lie inside, as (channel, patch, pixel)."""
+    shape = (patch_size, patch_size)
     if min(rgb.shape[:2]) < patch_size:
         raise ValueError(f"the region is too narrow for patches of {patch_size} pixels")
     windows = sliding_window_view(colour_channels(rgb), shape, axis=(1, 2))[:, ::step, ::step]
@@ -71,9 +77,12 @@ def _learn_words(patches: Pixels, n_words: int, seed: int) -> Pixels:
 
 
 def _count_words(patches: Pixels, words: Pixels) -> NDArray[np.float64]:
-    closeness = patches @ words.T
-    closeness -= (words**2).sum(axis=1) / 2
-    return np.bincount(closeness.argmax(axis=1), minlength=len(words)) / len(patches)
+    counts, halves = np.zeros(len(words)), (words**2).sum(axis=1) / 2
+    for start in range(0, len(patches), _PATCHES_IN_CACHE):
+        closeness = patches[start : start + _PATCHES_IN_CACHE] @ words.T
+        closeness -= halves
+        counts += np.bincount(closeness.argmax(axis=1), minlength=len(words))
+    return counts / len(patches)
 
 
 class WordFeatures(ImageFeatures):
@@ -132,17 +141,19 @@ class WordFeatures(ImageFeatures):
 class BagOfWords(WordFeatures):
     """Describe the texture of an image by how often each kind of small patch occurs.
 
-    The region is cut into half-overlapping patches in each of the red, green, blue, hue,
+    The region is cut into small overlapping patches in each of the red, green, blue, hue,
     saturation and value channels. `fit` learns one k-means codebook for each channel, from at
     most 200 images. The features are the square roots of the six word histograms, joined and
     scaled to unit length.
 
     Parameters
     ----------
-    n_words : int, default=50
+    n_words : int, default=100
         Words for each channel. There are ``6 * n_words`` features.
     patch_size : int, default=3
         Side of a patch, in pixels of the resized region.
+    step : int, default=1
+        Pixels from one patch to the next. 2 is the paper's, and is faster but noisier.
     size : int, default=160
         The region is resized so that its longer side has this many pixels.
     window : float, default=0.625
@@ -170,9 +181,10 @@ class BagOfWords(WordFeatures):
 
     def __init__(
         self,
-        n_words: int = 50,
+        n_words: int = 100,
         *,
         patch_size: int = 3,
+        step: int = 1,
         size: int = 160,
         window: float = 0.625,
         subtract_mean: bool = True,
@@ -181,6 +193,7 @@ class BagOfWords(WordFeatures):
     ) -> None:
         self.n_words = n_words
         self.patch_size = patch_size
+        self.step = step
         self.size = size
         self.window = window
         self.subtract_mean = subtract_mean
@@ -189,6 +202,7 @@ class BagOfWords(WordFeatures):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_number("step", self.step, Integral, minimum=1, maximum=32)
         check_number("size", self.size, Integral, minimum=self.patch_size, maximum=1024)
         check_number("window", self.window, Real, minimum=0.01, maximum=1)
 
@@ -200,6 +214,8 @@ class BagOfWords(WordFeatures):
             box = mask_box(mask, image.shape)
             inside = resample_mask(mask, image.shape, box, fit_within(box, self.size))
         rgb = resample(image, box, fit_within(box, self.size))
-        patches = cut_patches(rgb, inside, self.patch_size, subtract_mean=self.subtract_mean)
+        patches = cut_patches(
+            rgb, inside, self.patch_size, self.step, subtract_mean=self.subtract_mean
+        )
         framing = "window" if mask is None else "mask"
         return [patches], Measurement(box=whole_pixels(box), framing=framing)

@@ -13,10 +13,11 @@ def textures(count, side=33):
 
 
 @pytest.mark.parametrize("subtract_mean", [False, True])
-@pytest.mark.parametrize(("patch_size", "step"), [(3, 2), (4, 2), (5, 3)])
+@pytest.mark.parametrize(("patch_size", "step"), [(3, 1), (3, 2), (4, 2), (5, 3)])
 def test_matches_a_plain_count(subtract_mean, patch_size, step):
     images = textures(3)
-    words = BagOfWords(5, patch_size=patch_size, size=33, window=1, subtract_mean=subtract_mean)
+    words = BagOfWords(5, patch_size=patch_size, step=step, size=33, window=1)
+    words.set_params(subtract_mean=subtract_mean)
     vector = words.fit(images[1:]).transform(images[:1])[0]
 
     channels = np.dstack([images[0], rgb2hsv(images[0])])

@@ -15,6 +15,7 @@ import srcl
 MODELS = Path(__file__).with_name("models")
 
 
+@pytest.mark.filterwarnings("ignore:Check these images")  # they are tiny
 # A patch that lies between two words may round to either on another machine.
 @pytest.mark.parametrize(
     ("task", "tolerance"), [("disc", 1e-3), ("lens", 2e-2), ("texture", 5e-3), ("table", 1e-9)]
