@@ -108,9 +108,8 @@ class Stack:
         position = corner[4 - self.ndim :]
         if self.frame_axis is not None:
             position.insert(self.frame_axis, corner[0])
-        check_finite(
-            self.restore(pixels), None if mask is None else self.restore(mask), origin=position
-        )
+        region = None if mask is None else self.restore(mask)
+        check_finite(self.restore(pixels), region, origin=position, with_headroom=True)
         return pixels, mask
 
     def read(self, window: Window) -> Piece:

@@ -47,22 +47,31 @@ def check_finite(
     *,
     name: str = "image",
     origin: Sequence[int] | None = None,
+    with_headroom: bool = False,
 ) -> None:
-    """Name the first NaN or infinity inside the mask.
+    """Name the first NaN or infinity inside the mask, or if asked a value past `largest_value`.
 
     ``origin`` is where ``image`` starts in the array that the user passed.
     """
     if image.dtype.kind != "f":
         return
-    good = np.isfinite(image)
+    largest = largest_value(image.dtype)
+    good = np.abs(image) <= largest if with_headroom else np.isfinite(image)
     if mask is not None:
         good |= ~mask
     if good.all():
         return
     index = np.unravel_index(np.argmin(good), good.shape)
-    what = "NaN" if np.isnan(image[index]) else "infinity"
     position = tuple(int(i) for i in (index if origin is None else np.add(index, origin)))
+    if np.isfinite(image[index]):
+        raise ValueError(f"{name} is too large at position {position}: the limit is {largest:.0e}.")
+    what = "NaN" if np.isnan(image[index]) else "infinity"
     raise ValueError(f"{name} contains {what} at position {position}.")
+
+
+def largest_value(dtype: np.dtype[Any]) -> np.floating[Any]:
+    """Return the magnitude up to which sums and small multiples of pixels cannot overflow."""
+    return np.float64(1e305) if result_dtype(dtype) is np.float64 else np.float32(1e35)
 
 
 def check_mask(mask: ArrayLike, *shapes: tuple[int, ...], name: str = "mask") -> NDArray[np.bool_]:

@@ -94,7 +94,8 @@ def loupas(
     sigma = check_number(sigma, "sigma")
     gamma = check_number(gamma, "gamma", maximum=2)
     noise = check_random_state(random_state).normal(0, sigma, clean.shape)
-    return (clean + clean**gamma * noise).astype(clean.dtype)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _narrowed(clean + clean**gamma * noise, clean.dtype)
 
 
 def multiplicative(image: ArrayLike, sigma: float, *, random_state: _Seed = None) -> _Floats:
@@ -136,7 +137,8 @@ def rayleigh(image: ArrayLike, *, random_state: _Seed = None) -> _Floats:
     """
     clean = _check_clean(image, "image")
     noise = check_random_state(random_state).rayleigh(_UNIT_MEAN_RAYLEIGH, clean.shape)
-    return (clean * noise).astype(clean.dtype)
+    with np.errstate(over="ignore"):
+        return _narrowed(clean * noise, clean.dtype)
 
 
 def envelope(
@@ -180,7 +182,8 @@ def envelope(
         power = ndimage.correlate1d(power, beam**2, axis)
     inside = tuple(slice(m, m + n) for m, n in zip(margins, scene.shape, strict=True))
     noisy, truth = np.hypot(*echo)[inside], np.sqrt(power)[inside]
-    return Scan((peak * noisy).astype(scene.dtype), (peak * truth).astype(scene.dtype))
+    with np.errstate(over="ignore"):
+        return Scan(_narrowed(peak * noisy, scene.dtype), _narrowed(peak * truth, scene.dtype))
 
 
 def bmode(
@@ -300,6 +303,13 @@ def _check_clean(image: ArrayLike, name: str) -> _Floats:
     if clean.min() < 0:
         raise ValueError(f"{name} must not be negative; its minimum is {clean.min()}.")
     return clean.astype(result_dtype(clean.dtype))
+
+
+def _narrowed(values: _Floats, dtype: np.dtype[Any]) -> _Floats:
+    result = values.astype(dtype)
+    if not np.isfinite(result).all():
+        raise ValueError(f"With its noise the image is too large for {dtype}; scale it down.")
+    return result
 
 
 def _unit_energy_beam(sigma: float) -> _Floats:

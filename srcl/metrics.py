@@ -335,10 +335,12 @@ def _category_width(truth: _Grades, step: float | None) -> float:
     span = np.ptp(truth)
     if span == 0 or np.all(truth == np.round(truth)):
         return 1.0
-    return float(10 ** np.floor(np.log10(span / 2)))
+    return float(10 ** np.floor(np.log10(max(span / 2, 1e-300))))
 
 
 def _kappa(truth: _Grades, guess: _Grades, *, weights: str, step: float) -> float:
+    # Finer categories would change no digit of the result, and their numbers could overflow.
+    step = max(step, 1e-100 * np.abs([truth, guess]).max())
     a, b = (np.floor(grades / step + 0.5 + _SLACK) for grades in (truth, guess))
     if weights == "quadratic":
         by_chance = a.var() + b.var() + (a.mean() - b.mean()) ** 2

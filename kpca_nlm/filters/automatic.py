@@ -17,6 +17,7 @@ from kpca_nlm._validation import (
     check_integer,
     check_number,
     check_per_axis,
+    largest_value,
     result_dtype,
 )
 from kpca_nlm.filters._plan import Plan, make_plan
@@ -177,6 +178,8 @@ class Despeckler:
         stack = Stack.of(array, mask, None if array.ndim == ndim else 0)
         _refuse_colour(stack, self.spacing)
         _check_out(out, stack)
+        if self._plan and np.abs(self._plan.range).max() > largest_value(array.dtype):
+            raise ValueError(f"The values that fit saw are too large for {array.dtype} frames.")
         return _apply(stack, self._plan, out, self.n_jobs)
 
 

@@ -59,6 +59,8 @@ def read(path: Path) -> Source:
 
 
 def write(file: IO[bytes], planes: Iterator[Plane], source: Source, suffix: str) -> None:
+    if source.dtype == bool and source.channels > 1:  # tifffile would scramble the bits.
+        raise ValueError("TIFF cannot hold colour of type bool. Write NPY instead.")
     sizes = {"T": source.n_frames, "Z": source.depth}
     sizes = {axis: size for axis, size in sizes.items() if size > 1}
     shape = (*sizes.values(), *source.shape)

@@ -18,6 +18,8 @@ _MAX_SAMPLES = 100_000
 def split_colour(rgb: Plane) -> tuple[Plane, Plane]:
     """Return luma, and chroma as red and blue less green. Grey keeps its exact value."""
     exact: Any = np.float64 if rgb.dtype == np.float64 else np.float32
+    if rgb.dtype.kind == "f":
+        rgb = np.where(np.isfinite(rgb), rgb, np.nan)  # Unlike infinity, NaN subtracts quietly.
     red, green, blue = (rgb[..., channel].astype(exact) for channel in range(3))
     chroma = np.stack([red - green, blue - green])
     return green + _RED * chroma[0] + _BLUE * chroma[1], chroma

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from kpca_nlm._validation import check_finite
+
 from ._fan import find_fan, find_flat
 from ._marks import find_marks, find_still_marks
 from ._masks import grow
@@ -70,12 +72,15 @@ class TissueFinder:
         brightness, chroma = split_colour(plane)
         keeps_own = self._tint.is_colour(self._levels(brightness), chroma * self._levels_per_unit)
         keeps_own |= filtered == brightness
-        tinted = self._tint.chroma(self._levels(filtered)) / self._levels_per_unit
+        tinted = self._tint.chroma(self._levels(filtered))
+        tinted = np.divide(tinted, self._levels_per_unit, dtype=chroma.dtype)
         return join_colour(filtered, np.where(keeps_own, chroma, tinted))
 
     def _split(self, plane: Plane) -> tuple[Plane, Plane]:
         if plane.dtype.name in ("int64", "uint64") and np.abs(plane, dtype=float).max() >= 2**53:
             raise ValueError("The pixels are too large to be held exactly as floating point.")
+        if plane.dtype.kind == "f":
+            check_finite(plane, np.isfinite(plane), name="The picture", with_headroom=True)
         if self._source.channels > 2:
             brightness, chroma = split_colour(plane)
         else:

@@ -59,7 +59,7 @@ def profiles(patch: Pixels, height_over_width: float) -> NDArray[np.float32]:
         _cup_shape(brightness),
         _VESSEL_WEIGHT * _SLOPE_WEIGHT * _slopes(smooth(green, 0.7), 1.5),
         _COLOUR_WEIGHT * _cup_shape(_surface(green / (red + 0.06 * patch.max()))),
-        [_OVALITY_WEIGHT * ovality],
+        np.array([_OVALITY_WEIGHT * ovality]),
     ]
     return np.concatenate(blocks, dtype=np.float32)
 

@@ -1,4 +1,6 @@
-"""Any finite input gives a finite result within its own range, with no warning."""
+"""Any input within the limits gives a finite result within its own range, with no warning."""
+
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,11 +14,12 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 DTYPES = ["?", "u1", "i1", ">u2", "i4", "i8", "u8", "f2", "f4", "f8"]
 LENGTHS = st.sampled_from([1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 33, 65])
+LIMITS = {"float32": 1e35, "float64": 1e305}
 SEEDS = st.integers(0, 99).map(np.random.default_rng)
 
 
 @st.composite
-def images(draw, ndims=(2, 3), longest=65):
+def images(draw, ndims=(2, 3), longest=65, limits=None):
     shape = [min(draw(LENGTHS), longest) for _ in range(2)]
     if draw(st.sampled_from(ndims)) == 3:
         shape.insert(0, draw(st.integers(1, 5)))
@@ -25,9 +28,10 @@ def images(draw, ndims=(2, 3), longest=65):
     unit = draw(st.sampled_from([unit, unit**9, unit.round(), unit * (unit > 0.97), unit * 0]))
     if dtype.kind == "f":
         info = np.finfo(dtype)
-        size = draw(st.sampled_from([1, 255, info.max, info.tiny, 9 * info.smallest_subnormal]))
+        top = (limits or {}).get(dtype.name, info.max)
+        size = draw(st.sampled_from([1, 255, top, info.tiny, 9 * info.smallest_subnormal]))
         image = (unit * float(size)).astype(dtype)
-        image.flat[0] = draw(st.sampled_from([image.flat[0], info.max, info.min]))
+        image.flat[0] = draw(st.sampled_from([image.flat[0], top, -top]))
     elif dtype.kind == "b":
         image = unit > 0.5
     else:
@@ -46,7 +50,7 @@ def assert_within_range(result, image):
 
 
 @given(
-    image=images(),
+    image=images(limits=LIMITS),
     strength=st.sampled_from([1, 1e-300, 0.3, 100]),
     spacing=st.lists(st.sampled_from([1, 4, 1e-300, 1e300]), min_size=3, max_size=3),
     frame_radius=st.none() | st.integers(0, 3),
@@ -67,14 +71,37 @@ def test_despeckle(isa, image, strength, spacing, frame_radius, coverage, envelo
 
 
 @pytest.mark.filterwarnings("ignore:These frames show no speckle")
-@given(fitted=images((2,)), frame=images((2,)))
+@given(fitted=images((2,), limits=LIMITS), frame=images((2,), limits=LIMITS))
 def test_despeckler_on_frames_unlike_those_it_was_fitted_on(fitted, frame):
-    result = Despeckler().fit(fitted).transform(frame)
-    assert result.shape == frame.shape
-    assert np.isfinite(result).all()
+    try:
+        result = Despeckler().fit(fitted).transform(frame)
+    except ValueError as error:
+        assert "that fit saw are too large" in str(error)
+        assert np.abs(fitted).max() > 1e35 and frame.dtype != np.float64
+    else:
+        assert result.shape == frame.shape
+        assert np.isfinite(result).all()
 
 
-@given(image=images())
+@pytest.mark.parametrize("function", [despeckle, estimate_speckle, Despeckler().fit])
+@pytest.mark.parametrize("dtype", LIMITS)
+def test_a_value_that_could_overflow_is_named(function, dtype):
+    image = np.random.default_rng(0).random((20, 20)).astype(dtype)
+    image[3, 4] = -2 * LIMITS[dtype]
+    with pytest.raises(ValueError, match=r"too large at position \(3, 4\)"):
+        function(image)
+
+
+@pytest.mark.parametrize(
+    "add_noise", [simulate.rayleigh, simulate.envelope, partial(simulate.multiplicative, sigma=1)]
+)
+@pytest.mark.parametrize("dtype", LIMITS)
+def test_noise_that_overflows_is_refused(add_noise, dtype):
+    with pytest.raises(ValueError, match=f"too large for {dtype}"):
+        add_noise(np.full((20, 20), np.finfo(dtype).max), random_state=0)
+
+
+@given(image=images(limits=LIMITS))
 def test_estimate_speckle(image):
     speckle = estimate_speckle(image)
     assert len(speckle.grain) == image.ndim

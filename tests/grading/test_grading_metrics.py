@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
@@ -134,6 +134,8 @@ def test_bad_options_are_named(options, cause):
 
 @pytest.mark.filterwarnings("error")
 @given(arrays(float, st.tuples(st.just(2), st.integers(1, 9)), elements=st.floats(-1e50, 1e50)))
+@example(np.array([[0, 1e-142, 0], [0, -1e49, 1e16]]))
+@example(np.array([[0, 5e-324], [0, 1]]))
 def test_any_grades_give_metrics_within_their_bounds(table):
     report = metrics.summarize(*table, n_resamples=5)
     assert np.isfinite(report.pop("mae").value)

@@ -11,7 +11,7 @@ import nibabel
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from PIL import Image, ImageOps
@@ -341,27 +341,39 @@ def test_write_scan_keeps_to_the_stored_bits_in_the_scan_s_own_type():
     assert read_scan("out.dcm").frame().tolist() == [[4095] * 5]
 
 
-any_pixels = arrays.arrays(
-    st.sampled_from(["?", "u1", "i1", "u2", "i2", "u4", "i8", "u8", "f2", "f4", "f8"]),
-    st.tuples(
-        st.sampled_from([(), (2,), (2, 2)]),
-        st.sampled_from([(1,), (2,), (17,), (33,)]),
-        st.sampled_from([(2,), (15,), (33,), (16, 1), (16, 3), (17, 4)]),
-    ).map(lambda parts: sum(parts, ())),
-)
+DTYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i8", "u8", "f2", "f4", "f8"]
+SHAPES = [
+    (*stack, height, *row)
+    for stack in [(), (2,), (2, 2)]
+    for height in [1, 2, 17, 33]
+    for row in [(2,), (15,), (33,), (16, 1), (16, 3), (17, 4)]
+]
+any_pixels = arrays.arrays(st.sampled_from(DTYPES), st.sampled_from(SHAPES))
 
 
-@given(pixels=any_pixels, suffix=st.sampled_from(["npy", "tif"]))
-def test_any_array_is_read_and_written_bit_for_bit(pixels, suffix):
-    np.save("in.npy", pixels)
-    scan = read_scan("in.npy")
-    write_scan(f"out.{suffix}", scan.frames(), like=scan, overwrite=True)
-    assert np.array(list(read_scan(f"out.{suffix}").frames())).tobytes() == pixels.tobytes()
-    assert read_mask("in.npy").shape[-2:] == scan.frame_shape[-2:]
+@pytest.mark.parametrize("output", ["out.npy", "out.tif"])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_any_array_is_read_and_written_bit_for_bit(dtype, output):
+    rng = np.random.default_rng(0)
+    for shape in SHAPES:
+        stored = (*shape[:-1], shape[-1] * np.dtype(dtype).itemsize)
+        pixels = rng.integers(2 if dtype == "?" else 256, size=stored, dtype=np.uint8).view(dtype)
+        np.save("in.npy", pixels)
+        scan = read_scan("in.npy")
+        assert read_mask("in.npy").shape[-2:] == scan.frame_shape[-2:]
+        if (dtype, output) == ("?", "out.tif") and shape[-1] in (3, 4):
+            with pytest.raises(ValueError, match="colour of type bool"):
+                write_scan(output, scan.frames(), like=scan, overwrite=True)
+            continue
+        write_scan(output, scan.frames(), like=scan, overwrite=True)
+        assert np.array(list(read_scan(output).frames())).tobytes() == pixels.tobytes()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 @given(pixels=any_pixels, strength=st.sampled_from([0, 1, 100]))
+@example(pixels=np.full((2, 16, 3), np.inf, np.float16), strength=1)
+@example(pixels=np.resize([-1e308, 1e308], (2, 16, 3)), strength=1)
+@example(pixels=np.random.default_rng(0).random((17, 16, 1)).repeat(3, -1) * 1e154, strength=1)
 def test_any_array_is_despeckled_or_refused(pixels, strength):
     np.save("in.npy", pixels)
     try:
