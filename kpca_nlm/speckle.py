@@ -120,20 +120,24 @@ def _measure(blocks: Blocks, ndim: int, scale: str) -> Speckle:
     found = blocks.measure(axis, [plateau[axis]], plateau)
     level, weight = found.level[0], found.weight[0]
     kept = (weight > 0) & (level > 0)
+    kind = "bmode" if scale == "auto" else scale
+    no_speckle = Speckle(0.0, (1.0,) * ndim, 0.0, kind, (blocks.low,), (0.0,))
     if not kept.any():
-        kind = "bmode" if scale == "auto" else scale
-        return Speckle(0.0, (1.0,) * ndim, 0.0, kind, (blocks.low,), (0.0,))
+        return no_speckle
     found = Measures(*(column[0, kept] for column in found))
     leans_bright = bool(weighted_median(found.lopsidedness, found.weight) > 0.01)
     scale, brightness, levels = _level_curve(found, blocks, scale, leans_bright)
     quiet = _quiet_share(found, np.interp(found.brightness, brightness, levels), grain)
+    levels = quiet * blocks.unit * levels
+    if not levels.all():  # They have underflowed.
+        return no_speckle
     return Speckle(
         quiet * blocks.unit * float(weighted_median(found.level, found.weight)),
         grain[3 - ndim :],
         _skewness(blocks, grain),
         scale,
         tuple(float(value) for value in blocks.centre + blocks.unit * brightness),
-        tuple(float(value) for value in quiet * blocks.unit * levels),
+        tuple(float(value) for value in levels),
     )
 
 

@@ -196,8 +196,7 @@ def _texture(blocks: Blocks, grain: Matrix, speckle: Speckle) -> float:
     for axis in np.flatnonzero(blocks.longest_lag).tolist():
         found = blocks.measure(axis, [math.ceil(2 * grain[axis] + 3)], (0, 0, 0))
         expected = speckle.level_at(blocks.centre + blocks.unit * found.brightness[0])
-        expected = np.maximum(expected / blocks.unit, 1e-30)
-        ratio = weighted_median(found.level[0] / expected, found.weight[0])
+        ratio = weighted_median(found.level[0] * blocks.unit / expected, found.weight[0])
         excess.append(float(ratio) ** 2)
     return min(math.log(max(float(np.mean(excess)), 1.0)), 1.0)
 

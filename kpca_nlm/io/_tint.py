@@ -1,7 +1,6 @@
 """Tells the colours of B-mode, which follow brightness along a curve, from all others."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ _MAX_SAMPLES = 100_000
 
 def split_colour(rgb: Plane) -> tuple[Plane, Plane]:
     """Return luma, and chroma as red and blue less green. Grey keeps its exact value."""
-    exact: Any = np.float64 if rgb.dtype == np.float64 else np.float32
+    exact = np.result_type(rgb, np.float32)
     if rgb.dtype.kind == "f":
         rgb = np.where(np.isfinite(rgb), rgb, np.nan)  # Unlike infinity, NaN subtracts quietly.
     red, green, blue = (rgb[..., channel].astype(exact) for channel in range(3))

@@ -60,7 +60,9 @@ class TissueFinder:
         merged = plane.copy()
         values = self._source.invert(filtered) if self._source.inverted else filtered
         if self._source.channels > 2:
-            values = self._recolour(plane, values)
+            brightness, chroma = split_colour(plane)
+            tissue = tissue & (values != brightness)  # The way back from luma would round.
+            values = self._recolour(brightness, chroma, values)
         if plane.dtype.kind != "f":
             values = np.clip(np.rint(values), *self._source.value_range)
         values = np.atleast_3d(values)
@@ -68,10 +70,8 @@ class TissueFinder:
         np.copyto(colour_channels, values, casting="unsafe", where=tissue[..., None])
         return merged
 
-    def _recolour(self, plane: Plane, filtered: Plane) -> Plane:
-        brightness, chroma = split_colour(plane)
+    def _recolour(self, brightness: Plane, chroma: Plane, filtered: Plane) -> Plane:
         keeps_own = self._tint.is_colour(self._levels(brightness), chroma * self._levels_per_unit)
-        keeps_own |= filtered == brightness
         tinted = self._tint.chroma(self._levels(filtered))
         tinted = np.divide(tinted, self._levels_per_unit, dtype=chroma.dtype)
         return join_colour(filtered, np.where(keeps_own, chroma, tinted))

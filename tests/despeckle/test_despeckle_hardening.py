@@ -83,6 +83,11 @@ def test_despeckler_on_frames_unlike_those_it_was_fitted_on(fitted, frame):
         assert np.isfinite(result).all()
 
 
+def test_an_envelope_whose_speckle_level_underflows_is_unchanged():
+    image = np.random.default_rng(0).integers(10, size=(33, 33)) * 5e-324
+    assert_array_equal(despeckle(image, scale="envelope"), image)
+
+
 @pytest.mark.parametrize("function", [despeckle, estimate_speckle, Despeckler().fit])
 @pytest.mark.parametrize("dtype", LIMITS)
 def test_a_value_that_could_overflow_is_named(function, dtype):

@@ -374,6 +374,8 @@ def test_any_array_is_read_and_written_bit_for_bit(dtype, output):
 @example(pixels=np.full((2, 16, 3), np.inf, np.float16), strength=1)
 @example(pixels=np.resize([-1e308, 1e308], (2, 16, 3)), strength=1)
 @example(pixels=np.random.default_rng(0).random((17, 16, 1)).repeat(3, -1) * 1e154, strength=1)
+@example(pixels=np.random.default_rng(0).integers(2**40, size=(33, 16, 3)), strength=0)
+@example(pixels=np.random.default_rng(0).random((33, 16, 3), np.float32) / 99 + 0.3, strength=0)
 def test_any_array_is_despeckled_or_refused(pixels, strength):
     np.save("in.npy", pixels)
     try:
