@@ -45,6 +45,7 @@ def race(benchmark, request):
         peers = {} if config.getoption("--no-peers") else peers or {}
         check(ours(), {name: peer() for name, peer in peers.items()})
         if benchmark.disabled:
+            benchmark(lambda: None)  # or pytest-benchmark warns of an unused fixture
             return
         peer_times = {name: [] for name in peers}
 

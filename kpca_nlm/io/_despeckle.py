@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -118,10 +119,12 @@ def despeckle_scan(
     shares = []
 
     def frames() -> Iterator[Plane]:
-        with progress_bar(scan.n_frames, "frame", show=progress) as bar:
+        # Even a hidden bar takes tqdm's lock, which a worker stopped by Ctrl-C would keep.
+        with progress_bar(scan.n_frames, "frame") if progress else nullcontext() as bar:
             for frame, share in _filtered_frames(scan, masks, settings):
                 shares.append(share)
-                bar.update()
+                if bar is not None:
+                    bar.update()
                 yield frame
 
     write_scan(output, frames(), like=scan, description=settings.describe(), overwrite=overwrite)

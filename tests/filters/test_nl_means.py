@@ -87,7 +87,7 @@ def test_volumes_and_channels_match_scikit_image(isa, shape, channel_axis, fast_
 @pytest.mark.parametrize("preserve_range", [False, True])
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int8", "uint16", "int32", "f2", "f4", "f8"])
 def test_dtype_rules_are_scikit_images(dtype, preserve_range):
-    image = (noise(12, 13) * 100 - 20).clip(0 if dtype[0] in "ub" else None, None).astype(dtype)
+    image = (noise(12, 13) * 100 - 20).clip(0 if dtype[0] in "ub" else -20).astype(dtype)
     span = np.ptp((image if preserve_range else util.img_as_float(image)).astype(float))
     assert_matches_scikit_image(
         image, 3, 2, 0.31 * span, preserve_range=preserve_range, atol=1e-5 * span

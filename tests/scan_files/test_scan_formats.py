@@ -72,7 +72,8 @@ def test_pictures_keep_their_mode_and_resolution(suffix, mode):
 @pytest.mark.parametrize("channels", [(), (3,)])
 def test_16_bits_are_kept(suffix, channels):
     grey = speckle().astype(np.uint16) * 256
-    imagecodecs.imwrite(f"in.{suffix}", np.dstack([grey] * 3) if channels else grey)
+    write = tifffile.imwrite if suffix == "tif" else imagecodecs.imwrite
+    write(f"in.{suffix}", np.dstack([grey] * 3) if channels else grey)
     clean(f"in.{suffix}", "-o", f"out.{suffix}")
     result = imagecodecs.imread(f"out.{suffix}")
     assert (result.dtype, result.shape) == (np.uint16, grey.shape + channels)
