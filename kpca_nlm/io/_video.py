@@ -26,7 +26,8 @@ _TICKS_PER_SECOND = 90_000
 
 def read(path: Path) -> Source:
     with _opened(path) as stream:
-        check_limits((stream.height, stream.width), max(stream.frames, 1))
+        decoder = stream.codec_context
+        check_limits((decoder.height, decoder.width), max(stream.frames, 1))
         first, times = _survey(stream)
         rate = stream.average_rate or stream.guessed_rate
         aspect_ratio, has_sound = stream.sample_aspect_ratio, bool(stream.container.streams.audio)
@@ -73,10 +74,11 @@ def write(file: IO[bytes], planes: Iterator[Plane], source: Source, suffix: str)
     array_format = _ARRAY_FORMATS[source.dtype.name][source.channels == 3]
     with av.open(file, "w", format=name) as container:
         stream = _add_stream(container, name, source, frame_time)
-        tick, position = stream.codec_context.time_base, -1
+        encoder = stream.codec_context
+        tick, position = encoder.time_base, -1
         for plane, time in zip(planes, times, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(plane), format=array_format)
-            frame = frame.reformat(format=stream.pix_fmt, interpolation=_exact_scaling())
+            frame = frame.reformat(format=encoder.pix_fmt, interpolation=_exact_scaling())
             position = max(round(time / tick), position + 1)
             frame.pts, frame.time_base = position, tick
             container.mux(stream.encode(frame))
@@ -87,16 +89,17 @@ def _add_stream(container: Any, name: str, source: Source, frame_time: float) ->
     codec, options = _LOSSY.get(name, ("ffv1", {}))
     rate = Fraction(1 / frame_time).limit_denominator(1001)
     stream = container.add_stream(codec, rate=rate, options=options)
-    stream.height, stream.width = source.shape[:2]
+    encoder = stream.codec_context
+    encoder.height, encoder.width = source.shape[:2]
     if name in _LOSSY:
         # Every player knows 4:2:0, but it needs even sides.
-        stream.pix_fmt = "yuv444p" if stream.height % 2 or stream.width % 2 else "yuv420p"
+        encoder.pix_fmt = "yuv444p" if encoder.height % 2 or encoder.width % 2 else "yuv420p"
     else:
-        stream.pix_fmt = _LOSSLESS[source.dtype.name][source.channels == 3]
+        encoder.pix_fmt = _LOSSLESS[source.dtype.name][source.channels == 3]
     # AVI has no time stamps, only a constant rate.
-    stream.codec_context.time_base = 1 / rate if name == "avi" else Fraction(1, _TICKS_PER_SECOND)
+    encoder.time_base = 1 / rate if name == "avi" else Fraction(1, _TICKS_PER_SECOND)
     if source.header:
-        stream.codec_context.sample_aspect_ratio = source.header
+        encoder.sample_aspect_ratio = source.header
     return stream
 
 

@@ -39,8 +39,8 @@ def refusal(*arguments):
 def write_video(path, frames, codec, pixel_format, times=None, rate=25):
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=rate)
-        stream.height, stream.width = frames.shape[1:3]
-        stream.pix_fmt = pixel_format
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
+        stream.codec_context.pix_fmt = pixel_format
         stream.codec_context.time_base = Fraction(1, 1000) if times else 1 / Fraction(rate)
         layout = "rgb24" if frames.ndim == 4 else "gray" if frames.itemsize == 1 else "gray16le"
         for index, pixels in enumerate(frames):
