@@ -2,6 +2,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 def float_lanes() -> int: ...
+def lanes_gather(
+    image: NDArray[np.float32],
+    axes: NDArray[np.intp],
+    corners: NDArray[np.intp],
+    vectors: NDArray[np.float32],
+) -> None: ...
+def lanes_scatter(
+    vectors: NDArray[np.float32],
+    axes: NDArray[np.intp],
+    corners: NDArray[np.intp],
+    image: NDArray[np.float32],
+) -> None: ...
 def nl_means_divide(sums: NDArray[np.float32], channels: int) -> None: ...
 def nl_means_flat(
     pixels: NDArray[np.float32],

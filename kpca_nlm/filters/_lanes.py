@@ -7,12 +7,10 @@ pixel's result does not depend on the block that it falls in.
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,6 +56,7 @@ class Blocks:
         self.outer = tuple(side + 2 * edge for side, edge in zip(self.shape, margin, strict=True))
         steps = [math.prod(self.outer[axis + 1 :]) for axis in range(len(shape))]
         self.strides = np.array(steps, dtype=np.intp)
+        self._axes = np.array(list(zip(shape, self.shape, margin, strict=True)), np.intp)
         self.origin = sum(edge * step for edge, step in zip(margin, steps, strict=True))
 
     def allocate(self, *shapes: Shape) -> list[Vectors]:
@@ -74,17 +73,24 @@ class Blocks:
             for start, size, shape in zip(starts, sizes, shapes, strict=False)
         ]
 
-    def gather(self, image: NDArray[Any], corners: Sequence[Shape], vectors: Vectors) -> None:
-        """Copy the block at each corner into one lane, mirroring where its margin overhangs."""
-        for lane, corner in enumerate(corners):
-            spans = zip(corner, self.margin, self.outer, self.image_shape, strict=True)
-            windows, indices = zip(
-                *(_mirrored(c - m, n, size) for c, m, n, size in spans), strict=True
-            )
-            block = image[windows]
-            for axis, index in enumerate(indices):
-                block = block if index is None else block.take(index, axis)
-            vectors[..., lane] = block
+    def gather(self, image: Vectors, corners: Sequence[Shape], vectors: Vectors) -> None:
+        """Copy the block at each corner into one lane, mirroring where its margin overhangs.
+
+        The image is contiguous, and may have a last axis of channels.
+        """
+        places = np.array(corners, np.intp)
+        _core.lanes_gather(self._image_rows(image), self._axes, places, self._block_rows(vectors))
+
+    def scatter(self, vectors: Vectors, corners: Sequence[Shape], image: Vectors) -> None:
+        """Copy each lane back, without its margin or any channel that the image lacks."""
+        places = np.array(corners, np.intp)
+        _core.lanes_scatter(self._block_rows(vectors), self._axes, places, self._image_rows(image))
+
+    def _image_rows(self, image: Vectors) -> Vectors:
+        return image.reshape(math.prod(self.image_shape[:-1]), self.image_shape[-1], -1)
+
+    def _block_rows(self, vectors: Vectors) -> Vectors:
+        return vectors.reshape(math.prod(self.outer[:-1]), self.outer[-1], -1, self.lanes)
 
     def mark_inside(self, corners: Sequence[Shape], vectors: Vectors) -> None:
         """Put 1 where a block's pixel is in the image, and 0 where it is mirrored."""
@@ -92,15 +98,6 @@ class Blocks:
         for lane, corner in enumerate(corners):
             first = np.subtract(self.margin, corner)
             vectors[..., lane][tuple(map(slice, first.clip(0), first + self.image_shape))] = 1
-
-    def cores(
-        self, vectors: Vectors, corners: Sequence[Shape]
-    ) -> Iterator[tuple[tuple[slice, ...], Vectors]]:
-        """Each block's place in the image, and its lane without the margin."""
-        for lane, corner in enumerate(corners):
-            limits = zip(corner, self.shape, self.image_shape, strict=True)
-            shape = tuple(min(side, size - start) for start, side, size in limits)
-            yield _window(corner, shape), vectors[..., lane][_window(self.margin, shape)]
 
     def run(self, worker: Worker) -> None:
         """Share the groups of blocks among threads.
@@ -127,20 +124,6 @@ def in_calls(rows: NDArray[np.intp], work_per_row: int) -> Iterator[NDArray[np.i
 def _take_turn(worker: Iterator[None]) -> bool:
     deadline = time.monotonic() + _SECONDS_PER_TURN
     return any(time.monotonic() > deadline for _ in worker)
-
-
-def _window(corner: Shape, shape: Shape) -> tuple[slice, ...]:
-    return tuple(slice(start, start + size) for start, size in zip(corner, shape, strict=True))
-
-
-@functools.lru_cache(maxsize=128)
-def _mirrored(start: int, length: int, size: int) -> tuple[slice, NDArray[np.intp] | None]:
-    """The part of an axis that a run of pixels reads, and their places in it if they overhang."""
-    if 0 <= start <= size - length:
-        return slice(start, start + length), None
-    run, period = np.arange(start, start + length), max(2 * size - 2, 1)
-    index = np.minimum(run % period, -run % period)
-    return slice(index.min(), index.max() + 1), index - index.min()
 
 
 def _block_shape(shape: Shape, n_lanes: int, widest: int, volume: int) -> Shape:

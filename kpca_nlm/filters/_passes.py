@@ -12,14 +12,16 @@ from kpca_nlm._blocks import load
 from kpca_nlm._canvas import Canvas, Plane, Tile
 from kpca_nlm._stack import Piece
 from kpca_nlm.filters._plan import Bend, Blur, Pass, Plan
+from srcl._runtime import same_threads
 
 
 def filter_piece(piece: Piece, plan: Plan, out: NDArray[Any], n_jobs: int | None) -> None:
     """Write the piece with its tissue filtered to ``out``, a float array of its shape."""
-    work = _Work(piece, plan, n_jobs)
-    work.first_pass()
-    work.second_pass()
-    work.finish(piece.pixels, out)
+    with same_threads():
+        work = _Work(piece, plan, n_jobs)
+        work.first_pass()
+        work.second_pass()
+        work.finish(piece.pixels, out)
 
 
 class _Work:

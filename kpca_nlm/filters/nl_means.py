@@ -176,7 +176,8 @@ def _filter(
     Unlike a mean of values, that keeps its precision under any offset.
     """
     blocks, channels = patches.blocks, image.shape[-1]
-    source, result = levels.as_float32(image), np.empty(image.shape, image.dtype)
+    source = np.require(levels.as_float32(image), requirements="CA")
+    change = np.empty(image.shape, np.float32)
 
     def worker(groups: Iterator[Sequence[Shape]]) -> Iterator[None]:
         pixels, sums, workspace = blocks.allocate(
@@ -187,15 +188,14 @@ def _filter(
             blocks.gather(source, corners, pixels)
             yield from patches.add_pairs(pixels, sums, workspace, corners)
             _core.nl_means_divide(sums.ravel(), channels)
-            for place, change in blocks.cores(sums[..., :-1, :], corners):
-                if levels.exponent:  # in two halves, as the whole could overflow
-                    half = np.ldexp(change, levels.exponent - 1, dtype=image.dtype)
-                    result[place] = image[place] + half + half
-                else:
-                    np.add(image[place], change, out=result[place])
+            blocks.scatter(sums, corners, change)
 
     blocks.run(worker)
-    return result
+    result = change.astype(image.dtype, copy=False)
+    if levels.exponent:  # in two halves, as the whole could overflow
+        half = np.ldexp(result, levels.exponent - 1)
+        return np.add(image + half, half, out=result)
+    return np.add(image, result, out=result)
 
 
 def _forward_shifts(reach: Sequence[int]) -> list[Shape]:

@@ -112,7 +112,7 @@ def denoise_obnlm(
     if levels.span == 0 or h == 0 or reach == 0:
         return image.astype(result_dtype(image.dtype))
     floor = _darkest_level(levels, offset)
-    values = levels.to_unit(image, np.float32).squeeze()
+    values = np.ascontiguousarray(levels.to_unit(image, np.float32).squeeze())
     if h is None:
         h_squared = _typical_distance(values, floor, size)
     else:
@@ -192,8 +192,8 @@ class _Grid:
     def _coverage(self) -> Vectors:
         """How many patches hold each pixel of a block."""
         counts = []
-        for side in self.blocks.shape:
-            position = np.arange(side, dtype=np.float32) + self.overhang
+        for side, edge in zip(self.blocks.shape, self.blocks.margin, strict=True):
+            position = np.arange(-edge, side + edge, dtype=np.float32) + self.overhang
             counts.append(position // self.step - (position - self.size) // self.step)
         return np.asarray(functools.reduce(np.multiply.outer, counts))
 
@@ -223,8 +223,8 @@ class _Grid:
                         planes, sums.ravel(), workspace, starts, *layout, blocks.shape[-1], *rule
                     )
                     yield
-                for place, total in blocks.cores(sums, corners):
-                    np.divide(total, coverage[tuple(map(slice, total.shape))], out=restored[place])
+                sums /= coverage[..., np.newaxis]
+                blocks.scatter(sums, corners, restored)
 
         blocks.run(worker)
         return restored

@@ -2,7 +2,9 @@
 
 import numbers
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
@@ -32,6 +34,50 @@ def effective_n_jobs(n_jobs: int | None) -> int:
     from joblib import cpu_count  # slow to import; unlike os.cpu_count, it knows container quotas
 
     return max(cpu_count() + 1 + int(n_jobs), 1)
+
+
+class _Team:
+    """Helper threads, which start when first needed and wait between rounds of work."""
+
+    def __init__(self) -> None:
+        self._threads: list[threading.Thread] = []
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._finished: SimpleQueue[None] = SimpleQueue()
+
+    def run(self, work: Callable[[], None], n_helpers: int) -> None:
+        """Call ``work``, which must not raise, here and on each helper, and wait for them all."""
+        for _ in range(n_helpers):
+            self._jobs.put(work)
+        while len(self._threads) < n_helpers:
+            self._threads.append(threading.Thread(target=self._serve, daemon=True))
+            self._threads[-1].start()
+        work()
+        for _ in range(n_helpers):
+            self._finished.get()
+
+    def dismiss(self) -> None:
+        for _ in self._threads:
+            self._jobs.put(None)
+        for thread in filter(threading.Thread.is_alive, self._threads):
+            thread.join()
+
+    def _serve(self) -> None:
+        for work in iter(self._jobs.get, None):
+            work()
+            self._finished.put(None)
+
+
+@contextmanager
+def same_threads() -> Iterator[None]:
+    """Let successive calls of ``run_tasks`` share threads, as waking is quicker than starting."""
+    teams: list[_Team] = []
+    outer, _worker.spare = getattr(_worker, "spare", None), teams
+    try:
+        yield
+    finally:
+        _worker.spare = outer
+        for team in teams:
+            team.dismiss()
 
 
 def run_tasks(
@@ -66,18 +112,18 @@ def run_tasks(
         finally:
             _worker.errors = outer_errors
 
-    threads = [threading.Thread(target=work) for _ in range(n_threads - 1)]
+    # A team at work is no longer spare, so a task that runs tasks of its own gets another.
+    spare = getattr(_worker, "spare", None)
+    team = spare.pop() if spare else _Team()
     try:
-        for thread in threads:
-            thread.start()
-        work()
-        for thread in threads:
-            thread.join()
+        team.run(work, n_threads - 1)
     except BaseException as error:
         waiting.clear()
         errors.append(error)
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
+    if spare is None or errors:
+        team.dismiss()
+    else:
+        spare.append(team)
     if errors:
         raise next((error for error in errors if isinstance(error, KeyboardInterrupt)), errors[0])
     return results

@@ -12,7 +12,7 @@ import pytest
 import kpca_nlm._core
 import srcl
 import srcl._core
-from srcl._runtime import atomic_write, effective_n_jobs, run_tasks
+from srcl._runtime import atomic_write, effective_n_jobs, run_tasks, same_threads
 
 
 def isa_of_a_new_process(forced):
@@ -58,6 +58,33 @@ def test_an_error_reaches_the_caller_and_leaves_no_thread(n_jobs):
     before = threading.active_count()
     with pytest.raises(ZeroDivisionError):
         run_tasks(lambda number: 1 / number, range(-5, 100), n_jobs)
+    assert threading.active_count() == before
+
+
+def threads_of_a_round(n_jobs):
+    together = threading.Barrier(n_jobs, timeout=30)
+
+    def meet(_):
+        together.wait()
+        return threading.current_thread()
+
+    return set(run_tasks(meet, range(n_jobs), n_jobs))
+
+
+def test_rounds_share_threads_which_end_with_the_block():
+    with same_threads():
+        two, three, again = map(threads_of_a_round, (2, 3, 3))
+    assert two < three == again
+    assert [thread for thread in three if thread.is_alive()] == [threading.current_thread()]
+
+
+def test_shared_threads_survive_nested_rounds_and_errors():
+    before = threading.active_count()
+    with same_threads():
+        for _ in range(2):
+            assert run_tasks(lambda _: len(threads_of_a_round(2)), range(4), 2) == [2] * 4
+            with pytest.raises(ZeroDivisionError):
+                run_tasks(lambda number: 1 / number, range(-5, 100), 2)
     assert threading.active_count() == before
 
 
