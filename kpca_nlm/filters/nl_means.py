@@ -176,7 +176,7 @@ def _filter(
     Unlike a mean of values, that keeps its precision under any offset.
     """
     blocks, channels = patches.blocks, image.shape[-1]
-    source = np.require(levels.as_float32(image), requirements="CA")
+    source = np.require(levels.as_float32(image), requirements=("C", "A"))
     change = np.empty(image.shape, np.float32)
 
     def worker(groups: Iterator[Sequence[Shape]]) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """Checks on the arrays that the public solvers take."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
@@ -36,10 +38,8 @@ def as_float64(name: str, array: NDArray[np.generic], *, power: int | None = 1) 
     if not (values.flags.forc and values.flags.aligned):
         values = values.copy()
     smallest, largest = (0, np.inf) if power is None else (_SMALLEST**power, _LARGEST**power)
-    flat = values.ravel(order="K")
-    with np.errstate(all="ignore"):
-        if smallest * values.size**0.5 < np.sqrt(flat @ flat) < largest:  # one quick pass
-            return values
+    if smallest * values.size**0.5 < _norm(values) < largest:
+        return values
     if not np.isfinite(values).all():
         position = tuple(np.argwhere(~np.isfinite(values))[0].tolist())
         kind = "NaN" if np.isnan(values[position]) else "infinity"
@@ -51,6 +51,12 @@ def as_float64(name: str, array: NDArray[np.generic], *, power: int | None = 1) 
             f"{smallest:g} to {largest:g}. Rescale it."
         )
     return values
+
+
+def _norm(values: Floats) -> float:
+    """One quick pass, which gives NaN or infinity if any value is. vdot warns of neither."""
+    flat = values.ravel(order="K")
+    return math.sqrt(np.vdot(flat, flat))
 
 
 def check_shape(name: str, array: NDArray[np.generic], shape: tuple[int, ...]) -> None:
@@ -83,6 +89,8 @@ def result_dtype(*arrays: NDArray[np.generic] | None) -> type:
 
 
 def as_result(values: Floats, dtype: type) -> NDArray[np.floating]:
+    if dtype is np.float64 and _norm(values) < math.inf:
+        return values
     with np.errstate(over="ignore"):
         result: NDArray[np.floating] = values.astype(dtype, copy=False)
     if not np.isfinite(result).all():

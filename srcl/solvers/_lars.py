@@ -13,14 +13,17 @@ from ._batch import contiguous, enlarge, part, per_signal, run_chunks
 from ._gram import Floats, Gram, Indices
 
 FLOAT64_NOISE = 2.0**-46
+_NOISE_BY_ITEMSIZE = {2: 2.0**-9, 4: 2.0**-22}  # twice the precision of float16 and float32
 _KNOTS_AT_ONCE = 128
 _UNLIMITED = 2**62
 
 
 def noise_of(*products: NDArray[np.generic] | None) -> float:
     """The relative rounding error to expect in inner products that the caller computed."""
-    dtypes = [array.dtype for array in products if array is not None and array.dtype.kind == "f"]
-    return max([FLOAT64_NOISE, *(2 * float(np.finfo(dtype.name).eps) for dtype in dtypes)])
+    floats = (array for array in products if array is not None and array.dtype.kind == "f")
+    return _NOISE_BY_ITEMSIZE.get(
+        min((array.itemsize for array in floats), default=8), FLOAT64_NOISE
+    )
 
 
 @dataclass(frozen=True)
@@ -99,20 +102,28 @@ def _trace(
     whole: bool = True,
 ) -> Path:
     kernel = rules.kernel(matrix)
-    penalties = [np.array([kernel.start(correlations, diagonal, penalty)])]
-    weights = [np.zeros((1, len(matrix)))]
-    room = min(rules.max_steps, _KNOTS_AT_ONCE)
+    room = min(rules.max_steps, _KNOTS_AT_ONCE) + 1
+    penalties, weights = np.empty(room), np.zeros((room, len(matrix)))
+    penalties[0] = kernel.start(correlations, diagonal, penalty)
+    count = 1 + kernel.trace(penalties[1:], weights[1:])
+    earlier_penalties, earlier_weights = [], []
     while kernel.moving:
-        new_penalties, new_weights = np.empty(room), np.zeros((room, len(matrix)))
-        count = kernel.trace(new_penalties, new_weights)
-        penalties.append(new_penalties[:count])
+        earlier_penalties.append(penalties)
         if whole:
-            weights.append(new_weights[:count])
-        else:
-            weights = [new_weights[count - 1 : count]]
+            earlier_weights.append(weights)
+        penalties, weights = np.empty(room), np.zeros((room, len(matrix)))
+        count = kernel.trace(penalties, weights)
     if kernel.stalled:
         _warn_stalled()
-    return Path(np.concatenate(penalties), np.concatenate(weights), kernel.active)
+    return Path(
+        _joined(earlier_penalties, penalties[:count]),
+        _joined(earlier_weights, weights[0 if whole else count - 1 : count]),
+        kernel.active,
+    )
+
+
+def _joined(earlier: list[Floats], last: Floats) -> Floats:
+    return np.concatenate([*earlier, last]) if earlier else last
 
 
 def _trace_working_set(

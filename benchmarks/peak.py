@@ -1,0 +1,91 @@
+"""Print each kernel's share of one core's peak.
+
+    python benchmarks/peak.py
+
+The peak is the multiply-adds a second of a large BLAS product in the kernel's precision. A kernel
+is credited with the arithmetic that its result needs, counted from its inner loops, and is timed
+through its public function. Loads, margins, set-up and checks earn nothing.
+"""
+
+import timeit
+import warnings
+from functools import partial
+
+import numpy as np
+from test_despeckle_speed import generated_scan
+from test_nlm_speed import NOISE, generated
+from test_solver_speed import ALPHA, group_codes, problem
+from threadpoolctl import threadpool_limits
+
+import kpca_nlm
+import srcl
+
+SHAPE = (512, 512)
+PIXELS = np.prod(SHAPE)
+PRODUCT_SIDE = 1024
+
+
+def pairs(reach):
+    return (2 * reach + 1) ** 2 // 2
+
+
+def lars():
+    """A step passes over one row for each active atom: all atoms, and a triangle."""
+    X, atoms, _ = problem("usual")
+    gram, products = atoms @ atoms.T, atoms @ X.T
+    operations = 0
+    for column in products.T:
+        path = srcl.lars_path_gram(column, gram, n_samples=1, alpha_min=ALPHA, method="lasso")[2]
+        active = np.count_nonzero(path, axis=0)
+        operations += np.sum(active * (len(atoms) + active / 2))
+    return operations, partial(srcl.sparse_encode, X, atoms, gram=gram, cov=products, alpha=ALPHA)
+
+
+def group_lasso():
+    """A round factorises the support and multiplies by its rows, after the two BLAS products."""
+    X, atoms, bands = problem("usual")
+    operations = atoms.size * (len(X) + len(atoms) / 2)
+    last = np.zeros((len(X), len(atoms)))
+    with warnings.catch_warnings(action="ignore"):
+        for rounds in range(1, 100):
+            codes = group_codes(X, atoms, bands, max_iter=rounds)
+            support = np.count_nonzero(codes[(codes != last).any(axis=1)], axis=1)
+            if not support.size:
+                break
+            operations += np.sum(support**3 / 6 + support * len(atoms))
+            last = codes
+    return operations, partial(group_codes, X, atoms, bands)
+
+
+def nl_means():
+    """A pair of pixels takes 8 operations to slide its patch sums and 12 to weigh."""
+    call = partial(kpca_nlm.denoise_nl_means, generated(SHAPE), 7, 10, NOISE)
+    return PIXELS * pairs(10) * (8 + 12), call
+
+
+def obnlm():
+    """Every fourth pixel has a block: 14 to compare, 25 to weigh, 22 to restore, at each shift."""
+    call = partial(kpca_nlm.denoise_obnlm, generated(SHAPE), 7, 7, NOISE, offset=0.4)
+    return PIXELS / 4 * 15**2 * (14 + 25 + 22), call
+
+
+def kpca():
+    """9x9 patches go to 8 features. A pair takes 2 for each, 11 to weigh and 10 to add up."""
+    call = partial(kpca_nlm.denoise_kpca_nlm, generated_scan(SHAPE)[0], h=0.1, kernel="linear")
+    return PIXELS * (9**2 * 8 + pairs(7) * (2 * 8 + 11 + 10)), call
+
+
+def main():
+    print(f"{'kernel':<12} {'operations/ns':>13} {'peak':>6} {'share':>6}")
+    for kernel in (lars, group_lasso, nl_means, obnlm, kpca):
+        operations, call = kernel()
+        matrix = np.ones((PRODUCT_SIDE, PRODUCT_SIDE), call().dtype)
+        calls = call, partial(np.matmul, matrix, matrix.copy())
+        rounds = [[timeit.timeit(each, number=1) for each in calls] for _ in range(15)]
+        rate, peak = np.array([operations, PRODUCT_SIDE**3]) / np.min(rounds, axis=0) / 1e9
+        print(f"{kernel.__name__:<12} {rate:13.1f} {peak:6.1f} {rate / peak:6.0%}")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
