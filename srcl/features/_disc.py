@@ -18,7 +18,8 @@ _FAINT_OUTLINE = 0.4
 # A loose crop passes for either kind. To be comparable it should go the way the references went,
 # so they set by how much a small disc's outline must beat a large central one.
 _CROP_ALLOWANCES = {None: 0.1, "crop": 0.25, "whole": -0.1}
-_BEST_CONFIDENCE = 0.75
+# Few real discs score more, so a search that must beat this is not worth its time.
+_HIGH_CONFIDENCE = 0.65
 _MOST_SURVEYED = 24
 _FEWEST_SIZES = 5
 
@@ -106,7 +107,7 @@ class DiscFeatures(ImageFeatures):
             needed = (
                 crop_confidence(image) + _CROP_ALLOWANCES[getattr(self, "usual_framing_", None)]
             )
-            disc = search_disc(image, None) if needed < _BEST_CONFIDENCE else None
+            disc = search_disc(image, None) if needed < _HIGH_CONFIDENCE else None
             if _confidence(disc) < needed:
                 return as_given, "crop", []
         else:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.sparse import csr_array
 
-from ._filters import close_vessels, gradient, round_footprint, smooth
+from ._filters import close_vessels, gradient, remove_glints, smooth
 from ._pictures import Box, Pixels, resample, scale_box, whole_box
 
 # Every disc is stretched to a circle in a square patch. Coordinates are in disc radii.
@@ -53,7 +52,7 @@ def pixels(patch: Pixels) -> NDArray[np.float32]:
 def profiles(patch: Pixels, height_over_width: float) -> NDArray[np.float32]:
     """Describe brightness without vessels and with them, colour, and the unstretched shape."""
     red, green = patch[..., 0], patch[..., 1]
-    brightness = ndimage.grey_opening(_surface(green), footprint=round_footprint(_WIDEST_GLINT))
+    brightness = remove_glints(_surface(green), _WIDEST_GLINT)
     ovality = np.clip(np.log(height_over_width), -_MOST_OVALITY, _MOST_OVALITY)
     blocks = [
         _cup_shape(brightness),

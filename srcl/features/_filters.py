@@ -1,5 +1,7 @@
 """Small image filters that the locators and the disc features share."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -22,13 +24,30 @@ def smooth_inside(image: Pixels, inside: NDArray[np.bool_], sigma: float) -> Pix
     return np.asarray(smooth(image * weight, sigma) / np.maximum(smooth(weight, sigma), 1e-6))
 
 
-def round_footprint(width: int) -> NDArray[np.bool_]:
-    return np.asarray(np.hypot(*(np.indices((width, width)) - width // 2)) <= width / 2)
-
-
 def close_vessels(image: Pixels, width: int) -> Pixels:
-    """Fill every dark line narrower than `width` from its two sides."""
-    return np.asarray(ndimage.grey_closing(image, footprint=round_footprint(width)))
+    """Fill every dark line narrower than the odd `width` from its two sides."""
+    return _round_extreme(np.minimum, _round_extreme(np.maximum, image, width), width)
+
+
+def remove_glints(image: Pixels, width: int) -> Pixels:
+    """Level every bright spot narrower than the odd `width`."""
+    return _round_extreme(np.maximum, _round_extreme(np.minimum, image, width), width)
+
+
+def _round_extreme(pick: np.ufunc, image: Pixels, width: int) -> Pixels:
+    """Take the extreme of a circle chord by chord, where SciPy would visit each of its pixels."""
+    reach, (rows, columns) = width // 2, image.shape
+    padded = np.pad(image, reach, "symmetric")
+    chords, half_length = padded[:, reach : reach + columns].copy(), 0
+    extreme = image.copy()
+    for height in range(reach, -1, -1):
+        while math.hypot(half_length + 1, height) <= width / 2:
+            half_length += 1
+            for start in (reach - half_length, reach + half_length):
+                pick(chords, padded[:, start : start + columns], out=chords)
+        for start in {reach - height, reach + height}:
+            pick(extreme, chords[start : start + rows], out=extreme)
+    return extreme
 
 
 def largest_piece(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

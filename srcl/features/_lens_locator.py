@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from ._ellipses import PATCH_SIDE, Ellipse, EllipseSearch, saturated_slopes
-from ._filters import round_footprint, smooth
+from ._filters import remove_glints, smooth
 from ._pictures import Picture, Pixels, as_image, resample, square_round, whole_box
 
 _ROWS = 200  # the height at which the cornea is traced
@@ -107,7 +107,7 @@ def search_lens(image: NDArray[Any]) -> Lens | None:
     box = square_round(cornea.row, middle, _PATCH_REACH * cornea.length)
     patch = _lightness(resample(image, box, (PATCH_SIDE, PATCH_SIDE)))
     # The cornea, the lamp's reflections and the lit iris are all narrower than the lens.
-    patch = ndimage.grey_opening(patch, footprint=round_footprint(15))
+    patch = remove_glints(patch, 15)
     front = backward * _OUTLINES.column - _OUTLINES.radius * _OUTLINES.aspect
     behind_cornea = front * 2 * _PATCH_REACH / PATCH_SIDE + _LENS_DEPTH
     oddness = 0.1 * (_OUTLINES.row / 22) ** 2 + (behind_cornea < 0.06)
