@@ -54,9 +54,25 @@ class Canvas:
 
     def planes(self, count: int) -> Plane:
         """Return ``count`` planes of zeros that start on a cache line."""
-        memory = np.zeros(count * self._length + _WIDEST_VECTOR, np.float32)
-        skip = -memory.ctypes.data % 64 // memory.itemsize
-        return memory[skip : skip + count * self._length].reshape(count, self._length)
+        return self._allocate(np.zeros, count)
+
+    def work_planes(self, count: int) -> Plane:
+        """`planes` whose tiles hold anything, for steps that write each one before it is read."""
+        if self.idle_tiles:
+            return self.planes(count)
+        planes = self._allocate(np.empty, count)
+        depth, height, width = self.shape
+        end = self._start + depth * self.strides[0]
+
+        def clear_margins(some: slice) -> None:
+            body = planes[some, self._start : end]
+            body = body.reshape(len(body), depth, -1, self.strides[1])
+            planes[some, : self._start] = planes[some, end:] = 0
+            body[:, :, height:] = body[:, :, :height, width:] = 0
+
+        share = -(-count // effective_n_jobs(self.n_jobs))
+        run_tasks(clear_margins, split_evenly(count, share), self.n_jobs)
+        return planes
 
     def image(self, plane: Plane) -> Plane:
         """Return the (z, y, x) view of a plane."""
@@ -92,6 +108,11 @@ class Canvas:
             return self.run(step)
         n_bands = _round_up(-(-height * width // _BAND), n_threads)
         run_tasks(step, self._split((1, -(-height // n_bands), width)), n_threads)
+
+    def _allocate(self, make: Callable[[int, Any], Plane], count: int) -> Plane:
+        memory = make(count * self._length + _WIDEST_VECTOR, np.float32)
+        skip = -memory.ctypes.data % 64 // memory.itemsize
+        return memory[skip : skip + count * self._length].reshape(count, self._length)
 
     def _split(self, largest: Sequence[int]) -> list[Tile]:
         units = (1, 1, _WIDEST_VECTOR)

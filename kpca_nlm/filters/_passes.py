@@ -31,7 +31,7 @@ class _Work:
         self.plan = plan
         self.canvas = canvas = Canvas(piece.pixels.shape, plan.reaches().max(0), n_jobs)
         canvas.keep_tiles(piece.tissue)
-        planes = canvas.planes(6 + max(plan.first.basis.n_components, 4))
+        planes = canvas.work_planes(6 + max(plan.first.basis.n_components, 4))
         self.values, self.valid, self.estimate, self.levels, self.guide, bent = planes[:6]
         self.features = planes[6:]
         self.averaged = self.values if plan.second.bend is None else bent
