@@ -1,6 +1,6 @@
 """Train the network of `despeckle` on generated scenes, and write the weights that ship.
 
-It takes about 75 minutes on one core, and needs PyTorch. The run is seeded and counts steps, not
+It takes about 130 minutes on one core, and needs PyTorch. The run is seeded and counts steps, not
 seconds, so the same libraries on the same kind of CPU give the same weights.
 """
 
@@ -60,10 +60,11 @@ LATER = Stage(
     floor=8e-5,
     speckle_floor=0.02,
 )
-LAST = LATER._replace(n_rounds=13, rates=(LATER.rates[1], 0), shares=scenes.LAST_SHARES)
+CAREFUL = LATER._replace(n_rounds=13, rates=(LATER.rates[1], 0), shares=scenes.CAREFUL_SHARES)
+LAST = LATER._replace(n_rounds=13, rates=(9e-4, 0), shares=scenes.LAST_SHARES)
 ROUNDS = [
     (stage, rates)
-    for stage in (FIRST, LATER, LAST)
+    for stage in (FIRST, LATER, CAREFUL, LAST)
     for rates in itertools.pairwise(np.linspace(*stage.rates, stage.n_rounds + 1).tolist())
 ]
 

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator
 
 import numpy as np
+import scanner
 import scenes
 from anatomy import anatomy, log_uniform
 from numpy.random import Generator
@@ -39,13 +40,13 @@ def drifting(rng: Generator, count: int, speed: float) -> np.ndarray:
 
 def volumes(rng: Generator) -> Iterator[Pair]:
     for _ in range(12):
-        beam = log_uniform(rng, 0.4, 1.5), *scenes.beam(rng, 0.5, 1.3)
+        beam = log_uniform(rng, 0.4, 1.5), *scanner.beam(rng, 0.5, 1.3)
         yield simulate.bmode(drifting(rng, 16, rng.uniform(0, 1.2)), beam, random_state=rng)
 
 
 def loops(rng: Generator) -> Iterator[Pair]:
     for _ in range(16):
-        beam = log_uniform(rng, 0.1, 0.8), *scenes.beam(rng, 0.3, 1.3)
+        beam = log_uniform(rng, 0.1, 0.8), *scanner.beam(rng, 0.3, 1.3)
         yield simulate.bmode(drifting(rng, 5, log_uniform(rng, 0.2, 3)), beam, random_state=rng)
 
 

@@ -1,0 +1,136 @@
+"""A scanner's steps, at random: a beam, a display, and smoothing and compression.
+
+A scene's truth is its mean picture over all draws of the speckle. Grey levels run from 0 to 1.
+"""
+
+import io
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from anatomy import Map, anatomy, log_uniform
+from numpy.random import Generator
+from PIL import Image
+from scipy import ndimage, special
+
+Display = Callable[[Map], Map]
+
+
+class Scene(NamedTuple):
+    noisy: Map
+    truth: Map
+
+    def map(self, change: Callable[[Map], Map]) -> "Scene":
+        return Scene(change(self.noisy), change(self.truth))
+
+
+def beam(rng: Generator, low: float, high: float) -> tuple[float, float]:
+    """The beam's standard deviation along and across it, in pixels."""
+    axial = log_uniform(rng, low, high)
+    return axial, min(axial * log_uniform(rng, 0.75, 3.2), 6.0)
+
+
+def log_display(rng: Generator) -> Display:
+    """Map power to grey levels. Real scans are darker than textbook ones, and less linear."""
+    decibels = rng.uniform(35, 80)
+    is_dark = rng.random() < 0.3
+    tissue = rng.uniform(0.08, 0.45) if is_dark else rng.uniform(0.4, 0.72)
+    gamma = rng.uniform(0.8, 2) if rng.random() < (0.6 if is_dark else 0.15) else 1.0
+    level = tissue ** (1 / gamma)
+    return lambda power: np.clip(level + np.log10(power + 1e-12) * (10 / decibels), 0, 1) ** gamma
+
+
+def root_display(rng: Generator, exponent: float) -> Display:
+    """A power law, with some of its dark end cut off. An exponent of 1/2 is the envelope."""
+    tissue, black = rng.uniform(0.2, 0.45), rng.uniform(0, 0.7) * (exponent < 0.3)
+    top = 1.0 if exponent < 0.3 or rng.random() < 0.5 else 4.0
+    return lambda power: np.clip((power**exponent - black) * (tissue / (1 - black)), 0, top)
+
+
+def mean_display(display: Display, looks: float, power: Map) -> Map:
+    """The mean grey level of speckle that has this mean power."""
+    fading = special.gammaincinv(looks, (np.arange(128) + 0.5) / 128) / looks
+    knots = np.linspace(-6, 5, 111)
+    means = display(10 ** knots[:, None] * fading).mean(1)
+    return np.interp(np.log10(power + 1e-12), knots, means).astype(np.float32)
+
+
+def scanned(
+    rng: Generator,
+    decibels: Map,
+    sigmas: tuple[float, float],
+    display: Display,
+    *,
+    looks: int = 1,
+    noise_floor: float = 0.0,
+    n_points: int = 0,
+    specular: bool = False,
+) -> Scene:
+    """Scan random scatterers, and mirrors and point targets, which give no speckle."""
+    amplitude = 10 ** (decibels / 20)
+    taps = [np.exp(-0.5 * (np.arange(-int(3 * s + 1), int(3 * s + 2)) / s) ** 2) for s in sigmas]
+    taps = [row / np.linalg.norm(row) for row in taps]
+    peak = float(taps[0].max() * taps[1].max())
+
+    def through_beam(picture: Map, exponent: int = 1) -> Map:
+        down = ndimage.correlate1d(picture, taps[0] ** exponent, -2, mode="constant")
+        return ndimage.correlate1d(down, taps[1] ** exponent, -1, mode="constant")
+
+    mirrors = np.zeros_like(amplitude)
+    if specular:
+        excess = decibels - ndimage.uniform_filter(decibels, 11) - 2
+        share = np.clip(excess / 4, 0, 1) * rng.uniform(0.5, 1)
+        mirrors += amplitude * np.sqrt(share) / float(taps[0].sum() * taps[1].sum())
+        amplitude *= np.sqrt(1 - share)
+    for _ in range(n_points):
+        at = tuple(rng.integers(len(decibels), size=2))
+        target = mirrors if rng.random() < 0.6 else amplitude
+        target[at] = 10 ** (min(decibels[at] + 11 + rng.exponential(5), 36) / 20) / peak
+    echo = through_beam(amplitude * rng.standard_normal((looks, 2, *amplitude.shape), np.float32))
+    if noise_floor:
+        echo += math.sqrt(noise_floor) * rng.standard_normal(echo.shape, np.float32)
+    steady = through_beam(mirrors)
+    echo[:, 0] += math.sqrt(2) * steady
+    coverage = through_beam(np.ones_like(amplitude), 2)
+    power = (through_beam(amplitude**2, 2) + noise_floor + steady**2) / coverage
+    truth = mean_display(display, looks, power)
+    truth += (steady**2 / coverage / power) ** 2 * (display(power) - truth)
+    return Scene(display(np.square(echo).mean((0, 1)) / coverage), truth)
+
+
+def any_scan(rng: Generator, size: int, sigmas: tuple[float, float], looks: int = 0) -> Scene:
+    return scanned(
+        rng,
+        anatomy(rng, size),
+        sigmas,
+        log_display(rng),
+        looks=looks or int(rng.choice([1, 2, 3, 5], p=[0.8, 0.08, 0.07, 0.05])),
+        noise_floor=log_uniform(rng, 1e-3, 0.2) * (rng.random() < 0.2),
+        n_points=int(rng.integers(1, 7)) * (rng.random() < 0.2),
+        specular=rng.random() < 0.15,
+    )
+
+
+def jpeg(rng: Generator, picture: Map) -> Map:
+    """Compress, on a grid of blocks that need not start at the corner."""
+    rows, columns = rng.integers(8, size=2)
+    padded = np.pad(np.rint(picture.clip(0, 1) * 255), ((rows, 0), (columns, 0)), "edge")
+    file = io.BytesIO()
+    Image.fromarray(padded.astype(np.uint8)).save(file, "JPEG", quality=int(rng.integers(35, 95)))
+    return np.array(Image.open(file), np.float32)[rows:, columns:] / 255
+
+
+def processed(rng: Generator, scene: Scene, chance: float) -> Scene:
+    """Smooth, sharpen and compress as scanners and archives do, each with this chance."""
+    if rng.random() < chance:
+        sigmas = rng.uniform(0.3, 1.0), rng.uniform(0.4, 1.8)
+        scene = scene.map(lambda picture: ndimage.gaussian_filter(picture, sigmas))
+    if rng.random() < chance / 2:
+        sigma, gain = rng.uniform(0.8, 2.5), rng.uniform(0.3, 1.2)
+        scene = scene.map(
+            lambda p: np.clip(p + gain * (p - ndimage.gaussian_filter(p, sigma)), 0, 1)
+        )
+    if rng.random() < chance:
+        return Scene(jpeg(rng, scene.noisy), scene.truth)
+    return Scene(np.rint(scene.noisy * 255) / 255, scene.truth)
