@@ -129,6 +129,8 @@ def outlier_bounds(samples: NDArray[Any], spans: float = _OUTLIER_SPANS) -> tupl
 
 def within(pixels: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.bool_]:
     """Compare in the pixels' own type, where a bound that is too large for it is infinite."""
+    if pixels.dtype.kind in "iu" and np.isfinite(bounds).all():
+        bounds = math.ceil(bounds[0]), math.floor(bounds[1])
     with np.errstate(over="ignore"):
         return (pixels >= bounds[0]) & (pixels <= bounds[1])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -48,13 +49,14 @@ class Canvas:
         self._start = _round_up(guard, _WIDEST_VECTOR)
         # Planes a multiple of 4 kB apart would compete for the same cache sets.
         self._length = _round_up(2 * self._start + shape[0] * self.strides[0], 1024) + 112
-        self.tiles = self._split(shape if cost is None else _tile_size(bool(margin[0]), cost))
+        largest = self.shape if cost is None else _tile_size(bool(margin[0]), cost)
+        self.tiles = _split(self.shape, largest, self._start, self.strides)
 
     def planes(self, count: int) -> Plane:
         """Return ``count`` planes of zeros that start on a cache line."""
         planes = aligned_empty(count, self._length)
-        for plane in planes:  # Clearing a gigabyte in one call would hold up Ctrl-C.
-            plane.fill(0)
+        # Clearing a gigabyte in one call would hold up Ctrl-C.
+        run_tasks(lambda plane: plane.fill(0), planes, self.n_jobs)
         return planes
 
     def image(self, plane: Plane) -> Plane:
@@ -72,21 +74,24 @@ class Canvas:
 
     def keep_tiles(self, wanted: NDArray[np.bool_]) -> None:
         """Drop the tiles that hold no wanted pixel, so that no step runs there."""
-        self.tiles = [tile for tile in self.tiles if wanted[tile.window].any()]
+        self.tiles = tuple(tile for tile in self.tiles if wanted[tile.window].any())
 
     def run(self, step: Callable[[Tile], Any]) -> None:
         """Run one step on every tile; the next step may then read its results anywhere."""
         run_tasks(step, self.tiles, self.n_jobs)
 
-    def _split(self, largest: Sequence[int]) -> list[Tile]:
-        units = (1, 1, _WIDEST_VECTOR)
-        tiles = []
-        for window in itertools.product(*map(split_evenly, self.shape, largest, units)):
-            depth, height, width = (part.stop - part.start for part in window)
-            start = sum(part.start * step for part, step in zip(window, self.strides, strict=True))
-            size = (depth, height, _round_up(width, _WIDEST_VECTOR))
-            tiles.append(Tile(window, (self._start + start, *size, *self.strides[:2])))
-        return tiles
+
+@functools.lru_cache(maxsize=4)  # Frames of a video are split alike.
+def _split(
+    shape: tuple[int, ...], largest: tuple[int, ...], origin: int, strides: tuple[int, ...]
+) -> tuple[Tile, ...]:
+    tiles = []
+    for window in itertools.product(*map(split_evenly, shape, largest, (1, 1, _WIDEST_VECTOR))):
+        depth, height, width = (part.stop - part.start for part in window)
+        start = sum(part.start * step for part, step in zip(window, strides, strict=True))
+        size = (depth, height, _round_up(width, _WIDEST_VECTOR))
+        tiles.append(Tile(window, (origin + start, *size, *strides[:2])))
+    return tuple(tiles)
 
 
 def aligned_empty(*shape: int) -> Plane:
@@ -104,11 +109,11 @@ def split_evenly(length: int, largest: int, unit: int = 1) -> list[slice]:
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
 
 
-def _tile_size(is_volume: bool, cost: int) -> list[int]:
+def _tile_size(is_volume: bool, cost: int) -> tuple[int, ...]:
     size = list(_VOLUME_TILE if is_volume else _SHEET_TILE)
     while math.prod(size) * cost > _TASK_OPERATIONS and math.prod(size) > 1024:
         size[int(np.argmax([size[0], size[1], size[2] / 4]))] //= 2
-    return size
+    return tuple(size)
 
 
 def _round_up(count: int, unit: int) -> int:

@@ -109,24 +109,49 @@ def sum_blocks(
     cross: int,
     sums: NDArray[np.float32],
 ) -> None: ...
+
+class Crew:
+    size: int
+    def __init__(self, size: int) -> None: ...
+    def serve(self) -> None: ...
+    def dismiss(self) -> None: ...
+
 def apply_layer(
+    crew: Crew,
     kind: int,
     outcome: int,
     source: NDArray[np.float32],
     weights: NDArray[np.float32],
     used: NDArray[np.uint8],
     target: NDArray[np.float32],
-    first: int,
-    stop: int,
 ) -> None: ...
 def add_ramps(
+    crew: Crew,
     cells: NDArray[np.float32],
     picture: NDArray[np.float32],
+    tissue: NDArray[np.uint8],
     slope: float,
     mean: NDArray[np.float32],
 ) -> None: ...
+def sum_cells(picture: NDArray[np.float32 | np.uint8], sums: NDArray[np.float32]) -> None: ...
+def spread_cells(
+    cells: NDArray[np.float32], taps: NDArray[np.float32], target: NDArray[np.float32]
+) -> None: ...
 def divide_enlarged(
-    sums: NDArray[np.float32], totals: NDArray[np.float32], means: NDArray[np.float32]
+    sums: NDArray[np.float32],
+    totals: NDArray[np.float32],
+    tissue: NDArray[np.uint8],
+    means: NDArray[np.float32],
+) -> None: ...
+def set_precisions(
+    removed: NDArray[np.float32], h: float, least: float, precisions: NDArray[np.float32]
+) -> None: ...
+def take_change(
+    estimate: NDArray[np.float32],
+    changing: NDArray[np.uint8],
+    low: float,
+    high: float,
+    values: NDArray[np.float32],
 ) -> None: ...
 def sum_tails(
     residual: NDArray[np.float32],

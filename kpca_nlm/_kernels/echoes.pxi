@@ -2,6 +2,8 @@
 
 from libc.math cimport powf, rintf
 
+from srcl._runtime.simd cimport vf_mask_lt
+
 cdef enum:
     ECHO_BORDER = 4
     ECHO_CELL = 8
@@ -119,6 +121,32 @@ cdef float height_over_ring(
     return own - highest - max(highest - lowest - (own - highest) / 3, 0)
 
 
+cdef void mark_suspects(
+    const EchoScan *scan, Py_ssize_t y, Py_ssize_t above, const float *lowest_rises, float *margins
+) noexcept nogil:
+    """Write a positive margin unless the ring's top, in row ``above``, rules a pixel out."""
+    cdef Py_ssize_t x, width = scan.width, row = max(above, 0)
+    cdef const float *own = scan.picture + y * width
+    cdef const float *picture = scan.picture + row * width
+    cdef const float *residual = scan.residual + row * (width + 2 * ECHO_BORDER)
+    cdef const unsigned char *used = scan.tissue + y * width
+    cdef const unsigned char *known = scan.tissue + row * width
+    cdef float margin, is_seen, has_row = above >= 0
+    for x in range(width):
+        margin, is_seen = own[x] - (picture[x] - residual[x]) - lowest_rises[x], has_row * known[x]
+        margins[x] = used[x] * (is_seen * margin + (<float> 1 - is_seen))
+
+
+cdef float curvature(
+    const EchoScan *scan, Py_ssize_t y, Py_ssize_t x, Py_ssize_t down, Py_ssize_t across
+) noexcept nogil:
+    cdef float own = scan.picture[y * scan.width + x], total = 4 * own
+    cdef Py_ssize_t side
+    for side in range(-1, 2, 2):
+        total -= value_or(scan, y + side * down, x, own) + value_or(scan, y, x + side * across, own)
+    return total
+
+
 cdef float lowest_on_the_way(
     const EchoScan *scan, Py_ssize_t y, Py_ssize_t x, Py_ssize_t down, Py_ssize_t across
 ) noexcept nogil:
@@ -181,6 +209,7 @@ def restore_echoes(
         and limits.shape[0] == curvatures.shape[0] == n_rows
         and limits.shape[1] == curvatures.shape[1] == n_columns
         and ring.shape[1] == 2
+        and width % VF_LANES == 0
     ):
         raise ValueError("The planes do not fit the picture.")
     cdef EchoScan scan = EchoScan(
@@ -191,29 +220,31 @@ def restore_echoes(
         height=height,
         width=width,
     )
-    cdef Py_ssize_t y, x, k, above
+    cdef Py_ssize_t y, x, k, run
+    cdef int suspects
     cdef Py_ssize_t radii[2]
-    cdef float own, limit, rise, sharpness, certainty, most_credit = powf(2, exponent)
+    cdef float rise, sharpness, credit, certainty, most_credit = powf(2, exponent)
     radii[0] = radii[1] = 1
     for k in range(ring.shape[0]):
         radii[0], radii[1] = max(radii[0], ring[k, 0]), max(radii[1], ring[k, 1])
+    cdef Scratch scratch = Scratch(2 * width)
+    cdef float *lowest_rises = scratch.floats
+    cdef float *margins = lowest_rises + width
     with nogil:
         for y in range(height):
-            above = max(y - radii[0], 0)
-            for x in range(width):
-                own, limit = picture[y, x], limits[<size_t> y // ECHO_CELL, <size_t> x // ECHO_CELL]
-                # One point of the ring rules out nearly every pixel.
-                rise = own - first_level(&scan, above, x)
-                if rise * most_credit <= limit and tissue[above, x] and y >= radii[0]:
-                    continue
-                rise = height_over_ring(&scan, y, x, ring) if tissue[y, x] else 0
-                if rise * most_credit <= limit:
-                    continue
-                sharpness = 4 * own
-                for k in range(-1, 2, 2):
-                    sharpness -= value_or(&scan, y + k * down, x, own)
-                    sharpness -= value_or(&scan, y, x + k * across, own)
-                sharpness /= curvatures[y // ECHO_CELL, x // ECHO_CELL]
-                certainty = (rise * powf(min(max(sharpness, 1), 2), exponent) / limit - 1) / doubt
-                if certainty > 0:
-                    restore_echo(&scan, y, x, radii, rise, min(certainty, 1))
+            if y % ECHO_CELL == 0:
+                for x in range(width):
+                    lowest_rises[x] = limits[y // ECHO_CELL, <size_t> x // ECHO_CELL] / most_credit
+            mark_suspects(&scan, y, y - radii[0], lowest_rises, margins)
+            for run in range(width // VF_LANES):
+                suspects = vf_mask_lt(vf_set(0), vf_load(margins + run * VF_LANES))
+                for x in range(run * VF_LANES, (run + 1) * VF_LANES if suspects else 0):
+                    rise = height_over_ring(&scan, y, x, ring) if margins[x] > 0 else 0
+                    if rise <= lowest_rises[x]:
+                        continue
+                    sharpness = curvature(&scan, y, x, down, across)
+                    sharpness /= curvatures[y // ECHO_CELL, x // ECHO_CELL]
+                    credit = powf(min(max(sharpness, 1), 2), exponent)
+                    certainty = (rise * credit / limits[y // ECHO_CELL, x // ECHO_CELL] - 1) / doubt
+                    if certainty > 0:
+                        restore_echo(&scan, y, x, radii, rise, min(certainty, 1))

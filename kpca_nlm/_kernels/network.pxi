@@ -10,6 +10,11 @@ cdef enum:
     WINOGRAD_SIDE = 4
     WINOGRAD_POINTS = 36
 
+cdef enum LayerKind:
+    SAME_GRID
+    COARSER_GRID
+    FINER_GRID
+
 cdef enum Outcome:
     REPLACE
     RECTIFY
@@ -25,7 +30,8 @@ cdef struct Layer:
     float *products
     Py_ssize_t n_in, n_out  # channels of the source and the target
     Py_ssize_t source_pitch, target_pitch  # floats from row to row
-    Py_ssize_t width  # of used, and of the target within its border
+    Py_ssize_t height, width  # of used, and of the target within its border
+    LayerKind kind
     Outcome outcome
 
 
@@ -293,42 +299,62 @@ cdef void step_up(const Layer *layer, const Sites *sites) noexcept nogil:
 cdef inline void visit_sites(
     const Layer *layer, SiteStep step, Py_ssize_t span, Py_ssize_t first, Py_ssize_t stop
 ) noexcept nogil:
-    """Run a step on each site, a square of ``span`` cells, that has a used cell."""
+    """Run a step on each site, a square of ``span`` cells, that has a used cell.
+
+    Sites are counted row by row, in groups of SITES, from group ``first`` to group ``stop``.
+    """
     cdef Sites sites
-    cdef Py_ssize_t row, column, y, x
+    cdef Py_ssize_t _, n_across = layer.width // span
+    cdef Py_ssize_t y = first * SITES // n_across * span, x = first * SITES % n_across * span
     sites.count = 0
-    for row in range(first // span, stop // span):
-        for column in range(layer.width // span):
-            y, x = row * span, column * span
-            if count_used(layer, y, x, span):
-                sites.row[sites.count], sites.column[sites.count] = y, x
-                sites.count += 1
-                if sites.count == SITES:
-                    step(layer, &sites)
-                    sites.count = 0
-            elif layer.outcome != ADD:
-                clear_unused(layer, y, x, span)
+    for _ in range(first * SITES, min(stop * SITES, layer.height // span * n_across)):
+        if count_used(layer, y, x, span):
+            sites.row[sites.count], sites.column[sites.count] = y, x
+            sites.count += 1
+            if sites.count == SITES:
+                step(layer, &sites)
+                sites.count = 0
+        elif layer.outcome != ADD:
+            clear_unused(layer, y, x, span)
+        x += span
+        if x == layer.width:
+            y, x = y + span, 0
     if sites.count:
         step(layer, &sites)
 
 
-cdef enum LayerKind:
-    SAME_GRID
-    COARSER_GRID
-    FINER_GRID
+cdef void apply_to_groups(
+    const void *work, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t member
+) noexcept nogil:
+    cdef Layer layer = (<const Layer *> work)[0]
+    cdef unsigned mode = flush_denormals()
+    layer.gathered += member * workspace_size(layer.n_in, layer.n_out)
+    layer.products = layer.gathered + 4 * SITES * layer.n_in
+    if layer.kind == SAME_GRID:
+        visit_sites(&layer, step_same, WINOGRAD_SIDE, first, stop)
+    elif layer.kind == FINER_GRID:
+        visit_sites(&layer, step_up, 2, first, stop)
+    elif layer.n_in == 1:
+        visit_sites(&layer, step_head, 1, first, stop)
+    else:
+        visit_sites(&layer, step_down, 1, first, stop)
+    restore_denormals(mode)
+
+
+cdef inline Py_ssize_t workspace_size(Py_ssize_t n_in, Py_ssize_t n_out) noexcept nogil:
+    return SITES * ((WINOGRAD_POINTS + 1) * n_in + 4 * n_out)
 
 
 def apply_layer(
+    Crew crew not None,
     LayerKind kind,
     Outcome outcome,
     const float[:, :, ::1] source,
     const float[:, ::1] weights,
     const unsigned char[:, ::1] used,
     float[:, :, ::1] target,
-    Py_ssize_t first,
-    Py_ssize_t stop,
 ):
-    """Write the rows of ``target`` from ``first`` to ``stop``, both multiples of four.
+    """Write the cells of ``target``, whose sides within its border are multiples of four.
 
     The weights are (36 x channels, channels) in Winograd's form for the same grid. For a coarser
     grid they are (window x inputs, outputs), and replace the target; the window is 4x4 for one
@@ -349,13 +375,12 @@ def apply_layer(
         or n_out % CHANNEL_UNIT
         or (n_in % CHANNEL_UNIT and not is_head)
         or (kind == SAME_GRID and n_in != n_out)
-        or (height | width | first | stop) % WINOGRAD_SIDE
-        or not 0 <= first < stop <= height
+        or (height | width) % WINOGRAD_SIDE
     ):
         raise ValueError("The layer does not fit its features.")
-    cdef Py_ssize_t n_floats = SITES * ((WINOGRAD_POINTS + 1) * n_in + 4 * n_out)
+    cdef Py_ssize_t n_floats = crew.size * workspace_size(n_in, n_out)
     cdef Scratch scratch = Scratch(n_floats)
-    # The last few sites of a band leave rows of the matrix that are multiplied but not read.
+    # A group of too few sites leaves rows of the matrix that are multiplied but not read.
     memset(scratch.floats, 0, n_floats * sizeof(float))
     cdef Layer layer = Layer(
         source=&source[0, 0, 0],
@@ -363,50 +388,16 @@ def apply_layer(
         used=&used[0, 0],
         target=&target[0, 0, 0],
         gathered=scratch.floats,
-        products=scratch.floats + 4 * SITES * n_in,
+        products=NULL,
         n_in=n_in,
         n_out=n_out,
         source_pitch=source.shape[1] * n_in,
         target_pitch=target.shape[1] * n_out,
+        height=height,
         width=width,
+        kind=kind,
         outcome=outcome,
     )
-    cdef unsigned mode
+    cdef Py_ssize_t span = WINOGRAD_SIDE if kind == SAME_GRID else 2 if kind == FINER_GRID else 1
     with nogil:
-        mode = flush_denormals()
-        if kind == SAME_GRID:
-            visit_sites(&layer, step_same, WINOGRAD_SIDE, first, stop)
-        elif kind == FINER_GRID:
-            visit_sites(&layer, step_up, 2, first, stop)
-        elif is_head:
-            visit_sites(&layer, step_head, 1, first, stop)
-        else:
-            visit_sites(&layer, step_down, 1, first, stop)
-        restore_denormals(mode)
-
-
-def add_ramps(
-    const float[:, :, ::1] cells, const float[:, ::1] picture, float slope, float[:, ::1] mean
-):
-    """Turn the local mean into the estimate, from the last layer's cells without their top border.
-
-    A cell holds a base for each of its 2x2 pixels, then the starts and the ends of four ramps.
-    With ``d = slope * (picture - mean)``, a pixel gains ``base + min(d, end) - min(d, start)``.
-    """
-    cdef Py_ssize_t y, x, k, width = mean.shape[1]
-    cdef const float *cell
-    cdef float own
-    if (
-        (picture.shape[0], picture.shape[1]) != (mean.shape[0], width)
-        or 2 * cells.shape[0] < mean.shape[0]
-        or 2 * cells.shape[1] - 4 < width
-        or cells.shape[2] < 12
-    ):
-        raise ValueError("The cells do not fit the picture.")
-    with nogil:
-        for y in range(mean.shape[0]):
-            for x in range(width // 2):
-                cell = &cells[y // 2, x + 1, 2 * (y % 2)]
-                for k in range(2):
-                    own = slope * (picture[y, 2 * x + k] - mean[y, 2 * x + k])
-                    mean[y, 2 * x + k] += cell[k] + (min(own, cell[8 + k]) - min(own, cell[4 + k]))
+        crew.run(apply_to_groups, &layer, (height * width // (span * span) + SITES - 1) // SITES)

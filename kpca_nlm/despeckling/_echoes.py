@@ -7,15 +7,14 @@ the speckle that was removed around it would all but never rise so high.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
 from kpca_nlm._canvas import Plane
+from kpca_nlm.despeckling._mosaic import spread
 
 # A peak's least height, in root mean squares of the residual's positive part. Fully developed
 # speckle passes it once in some 50,000 grains; training/despeckling/tune_echoes.py counts them.
@@ -85,11 +84,5 @@ def _limits(sums: Plane) -> tuple[Plane, Plane]:
     return LIMIT * factors * np.sqrt(variance), curved / above
 
 
-def _around(cells: Plane, radius: int) -> NDArray[Any]:
-    """Sum the cells within a radius along the last two axes."""
-    height, width = cells.shape[-2:]
-    padded = np.zeros((*cells.shape[:-2], height + 2 * radius, width + 2 * radius), np.float32)
-    padded[..., radius:-radius, radius:-radius] = cells
-    starts = range(2 * radius + 1)
-    rows = functools.reduce(np.add, (padded[..., k : k + height, :] for k in starts))
-    return functools.reduce(np.add, (rows[..., k : k + width] for k in starts))
+def _around(cells: Plane, radius: int) -> Plane:
+    return spread(cells, [1] * (2 * radius + 1))

@@ -14,6 +14,7 @@ from kpca_nlm._canvas import Plane
 # Two of the network's coarsest cells, and more than a local mean reaches.
 GRID = 32
 _CELL = 8
+_MEAN_TAPS = (1, 2, 2, 2, 1)
 MEAN_REACH = 3 * _CELL + _CELL // 2
 
 
@@ -50,21 +51,25 @@ class LocalMean:
     """The mean of a mosaic's tissue within about 20 pixels, interpolated between cells of 8."""
 
     def __init__(self, tissue: NDArray[np.bool_]) -> None:
-        self._totals = _spread(tissue.view(np.uint8))
+        self._tissue = tissue.view(np.uint8)
+        self._totals = _sums_nearby(self._tissue)
 
     def __call__(self, picture: Plane) -> Plane:
-        """Average a picture that is zero where there is no tissue."""
+        """Average a picture that is zero where there is no tissue, as the result is."""
         means = np.empty_like(picture)
-        _core.divide_enlarged(_spread(picture), self._totals, means)
+        _core.divide_enlarged(_sums_nearby(picture), self._totals, self._tissue, means)
         return means
 
 
-def _spread(picture: NDArray[Any]) -> Plane:
-    height, width = picture.shape
-    strips = picture.reshape(-1, _CELL, width).sum(1, dtype=picture.dtype)
-    sums = np.zeros((height // _CELL + 6, width // _CELL + 6), np.float32)
-    for column in range(_CELL):
-        sums[3:-3, 3:-3] += strips[:, column::_CELL]
-    for _ in range(2):
-        sums = (sums[:-4] + 2 * (sums[1:-3] + sums[2:-2] + sums[3:-1]) + sums[4:]).T
-    return np.ascontiguousarray(sums)
+def spread(cells: Plane, taps: Sequence[float]) -> Plane:
+    """Correlate with the taps along each of the last two axes, with zeros all round."""
+    planes = np.ascontiguousarray(cells).reshape(-1, *cells.shape[-2:])
+    result = np.empty_like(planes)
+    _core.spread_cells(planes, np.array(taps, np.float32), result)
+    return result.reshape(cells.shape)
+
+
+def _sums_nearby(picture: NDArray[Any]) -> Plane:
+    sums = np.zeros([length // _CELL + 2 for length in picture.shape], np.float32)
+    _core.sum_cells(picture, sums)
+    return spread(sums, _MEAN_TAPS)

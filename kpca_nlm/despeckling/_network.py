@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 import functools
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import resources
 
 import numpy as np
@@ -13,13 +15,13 @@ from numpy.typing import NDArray
 from kpca_nlm import _core
 from kpca_nlm._canvas import Plane, aligned_empty, split_evenly
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean
-from srcl._runtime import run_tasks
+from srcl._runtime import checkpoint, with_helpers
 
 _LEVELS = 4
 # The convolutions reach 91 pixels from a cell, and the coarsest cell is 16 wide.
 REACH = MEAN_REACH + 91 + 15
 RAMP_SLOPE = 1.5
-_VALUES_PER_TASK = 700_000
+_PIXELS_PER_THREAD = 8000
 _VALUES_PER_BAND = 1_400_000
 # The kernel takes 4x4 cells at a time, and this is its transform of the weights (Lavin and Gray).
 _SITE = 4
@@ -69,19 +71,28 @@ def _kernel_weights() -> dict[str, Plane]:
 def run_network(
     picture: Plane, tissue: NDArray[np.bool_], local_mean: LocalMean, n_threads: int
 ) -> Plane:
-    """Estimate the tissue of a mosaic without its speckle. ``picture`` is zero elsewhere."""
-    estimate = local_mean(picture)
-    layers = _Layers(tissue, n_threads)
-    layers.start(picture, estimate, tissue)
-    for level in range(_LEVELS):
-        if level:
-            layers.change_grid(f"down.{level - 1}", level - 1, level)
-        layers.add_block(f"encode.{level}", level)
-    for level in reversed(range(_LEVELS - 1)):
-        layers.change_grid(f"up.{level}", level + 1, level)
-        layers.add_block(f"decode.{level}", level)
-    layers.finish(picture, estimate)
+    """Estimate the tissue of a mosaic without its speckle. Both pictures are zero elsewhere."""
+    with _crew(min(n_threads, picture.size // _PIXELS_PER_THREAD)) as crew:
+        estimate = local_mean(picture)
+        layers = _Layers(tissue, crew)
+        layers.start(picture, estimate)
+        for level in range(_LEVELS):
+            if level:
+                layers.change_grid(f"down.{level - 1}", level - 1, level)
+            layers.add_block(f"encode.{level}", level)
+        for level in reversed(range(_LEVELS - 1)):
+            layers.change_grid(f"up.{level}", level + 1, level)
+            layers.add_block(f"decode.{level}", level)
+        layers.finish(picture, tissue, estimate)
     return estimate
+
+
+@contextmanager
+def _crew(n_threads: int) -> Iterator[_core.Crew]:
+    crew = _core.Crew(n_threads)
+    with with_helpers(crew.serve, crew.dismiss, crew.size - 1):
+        yield crew
+        crew.dismiss()
 
 
 class _Layers:
@@ -90,14 +101,13 @@ class _Layers:
     What lasts for one layer only is held a band of rows at a time, which bounds its memory.
     """
 
-    def __init__(self, tissue: NDArray[np.bool_], n_threads: int) -> None:
-        self._n_threads = n_threads
+    def __init__(self, tissue: NDArray[np.bool_], crew: _core.Crew) -> None:
+        self._crew = crew
         used = np.zeros([n + -n % (_SITE << _LEVELS) for n in tissue.shape], bool)
         used[: len(tissue), : tissue.shape[1]] = tissue
         self._used, self._bands, shapes, spare = [], [], [], 0
         for level in range(_LEVELS):
-            pairs = used[::2] | used[1::2]
-            used = pairs[:, ::2] | pairs[:, 1::2]
+            used = (used[::2] | used[1::2]).view(np.uint16) != 0
             self._used.append(used.view(np.uint8))
             row = used.shape[1] + 2, _kernel_weights()[f"encode.{level}.first"].shape[1]
             shapes.append((len(used) + 2, *row))
@@ -109,7 +119,7 @@ class _Layers:
         self._spare, *parts = np.split(aligned_empty(int(ends[-1])), ends[:-1])
         self._features = list(map(_bordered, parts, shapes))
 
-    def start(self, picture: Plane, mean: Plane, tissue: NDArray[np.bool_]) -> None:
+    def start(self, picture: Plane, mean: Plane) -> None:
         """Run the first layer, on the picture less its local mean."""
         used, features = self._used[0], self._features[0]
         for band in self._bands[0]:
@@ -119,7 +129,6 @@ class _Layers:
             rows = slice(max(top, 0), min(top + height, len(picture)))
             inside = source[rows.start - top :, 1:, 0][: len(picture[rows]), : picture.shape[1]]
             np.subtract(picture[rows], mean[rows], out=inside)
-            inside *= tissue[rows]
             target = _with_border(features, band)
             self._apply("head", _Grid.COARSER, _Outcome.REPLACE, used[band], source, target)
 
@@ -144,14 +153,15 @@ class _Layers:
             self._apply(f"{name}.second", _Grid.SAME, _Outcome.ADD, used[band], source, target)
             hidden[: _SITE + 1] = hidden[height : height + _SITE + 1]
 
-    def finish(self, picture: Plane, mean: Plane) -> None:
+    def finish(self, picture: Plane, tissue: NDArray[np.bool_], mean: Plane) -> None:
         """Run the last layer, and turn the local mean into the estimate."""
         for band in self._bands[0]:
             source = _with_border(self._features[0], band)
             cells = _bordered(self._spare, source.shape)
             self._apply("tail", _Grid.SAME, _Outcome.REPLACE, self._used[0][band], source, cells)
             rows = slice(2 * band.start, 2 * band.stop)
-            _core.add_ramps(cells[1:-1], picture[rows], RAMP_SLOPE, mean[rows])
+            used = tissue[rows].view(np.uint8)
+            _core.add_ramps(self._crew, cells[1:-1], picture[rows], used, RAMP_SLOPE, mean[rows])
 
     def _apply(
         self,
@@ -162,15 +172,10 @@ class _Layers:
         source: Plane,
         target: Plane,
     ) -> None:
-        weights, n_threads = _kernel_weights()[name], self._n_threads
-
-        def run(part: slice) -> None:
-            _core.apply_layer(grid, outcome, source, weights, used, target, part.start, part.stop)
-
+        checkpoint()
         if len(used):
-            n_parts = n_threads * -(-target.size // (_VALUES_PER_TASK * n_threads))
-            rows = _SITE * -(-len(used) // (_SITE * n_parts))
-            run_tasks(run, split_evenly(len(used), rows, _SITE), n_threads)
+            weights = _kernel_weights()[name]
+            _core.apply_layer(self._crew, grid, outcome, source, weights, used, target)
 
 
 def _with_border(features: Plane, band: slice) -> Plane:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import math
+import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm import _flat
+from kpca_nlm import _core, _flat
 from kpca_nlm._blocks import within
-from kpca_nlm._canvas import Canvas, Plane, Tile, split_evenly
+from kpca_nlm._canvas import Canvas, Plane, split_evenly
 from kpca_nlm._stack import Piece
 from kpca_nlm.despeckling import _echoes, _network
 from kpca_nlm.despeckling._levels import Levels
@@ -54,12 +55,10 @@ def filter_piece(
     if levels.floor is not None:
         estimate = _expanded(estimate, values, tissue, corner)
     low, high = ((bound - levels.centre) / levels.unit for bound in levels.range)
-    np.maximum(estimate, np.minimum(values, low), out=estimate)
-    np.minimum(estimate, np.maximum(values, high), out=estimate)
-    estimate -= values
-    estimate *= changing
+    _core.take_change(estimate, changing.view(np.uint8), low, high, values)
+    del estimate
     # Adding only the change keeps every other pixel exact, in any dtype.
-    change = np.multiply(estimate, levels.unit * plan.share, dtype=out.dtype)
+    change = np.multiply(values, levels.unit * plan.share, dtype=out.dtype)
     np.add(piece.pixels, change, out=out, dtype=out.dtype)
 
 
@@ -78,11 +77,13 @@ def first_estimate(
         picture, used = mosaic.lay_out(values[batch]), mosaic.lay_out(tissue[batch])
         local_mean = LocalMean(used)
         result = _network.run_network(picture, used, local_mean, threads // workers)
-        result *= used
-        removed = local_mean(np.abs(picture - result))
+        removed = picture - result
+        removed = local_mean(np.abs(removed, out=removed))
         _echoes.restore(mosaic.sheets(picture), mosaic.sheets(used), mosaic.sheets(result), grain)
         return mosaic.slices(result), mosaic.slices(removed)
 
+    if len(batches) == 1:
+        return estimate(batches[0])
     estimates, removed = zip(*run_tasks(estimate, batches, workers), strict=True)
     return np.concatenate(estimates), np.concatenate(removed)
 
@@ -94,18 +95,15 @@ def average(estimate: Plane, removed: Plane, tissue: Mask, plan: Plan, n_jobs: i
     canvas.keep_tiles(tissue)
     planes = canvas.planes(4 + basis.n_components)
     (guide, valid, precisions, result), features = planes[:4], planes[4:]
-
-    def prepare(tile: Tile) -> None:
-        canvas.image(guide)[tile.window] = estimate[tile.window]
-        canvas.image(valid)[tile.window] = tissue[tile.window]
-        h = np.maximum(plan.h * removed[tile.window], _LEAST_H)
-        np.divide(math.log2(math.e), h * h, out=canvas.image(precisions)[tile.window])
-
-    canvas.run(prepare)
+    steps = (
+        partial(_core.set_precisions, removed, plan.h, _LEAST_H, canvas.image(precisions)),
+        partial(np.copyto, canvas.image(guide), estimate),
+        partial(np.copyto, canvas.image(valid), tissue),
+    )
+    run_tasks(operator.call, steps, n_jobs)
     canvas.run(lambda tile: basis.project(canvas, tile, guide, valid, features))
     canvas.run(lambda tile: search.average(tile, features, guide, valid, result, precisions))
-    np.copyto(estimate, canvas.image(result))
-    return estimate
+    return canvas.image(result)
 
 
 def _select(piece: Piece, levels: Levels) -> tuple[Mask, Mask]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 from kpca_nlm._blocks import Blocks, spread_out
 from kpca_nlm._stack import Stack
 from kpca_nlm.despeckling._levels import Levels
-from kpca_nlm.filters._basis import Basis, Matrix, grid_of_taps, linear_basis
+from kpca_nlm.filters._basis import Basis, grid_of_taps, linear_basis
 from kpca_nlm.filters._search import Search, half_window
 from kpca_nlm.speckle import Speckle
 
@@ -98,7 +99,7 @@ class Plan:
         return cls(
             calibration.levels,
             calibration.basis,
-            _gaussian_search(sigmas, frame_radius, n_shifts),
+            _gaussian_search(tuple(sigmas), frame_radius, n_shifts),
             recipe.h * min(strength, 1) + _H_PER_STRENGTH * extra,
             1 - (1 - min(strength, 1)) ** 2,
             [calibration.grain[stack.places.index(axis)] for axis in (1, 2)],
@@ -122,9 +123,10 @@ def _fit_basis(blocks: Blocks) -> Basis:
     return linear_basis(_PATCH, covariance, weights / weights.sum(), _N_COMPONENTS, gain=1)
 
 
-def _gaussian_search(sigmas: Matrix, frame_radius: int, count: int) -> Search:
+@functools.lru_cache(maxsize=16)
+def _gaussian_search(sigmas: tuple[float, ...], frame_radius: int, count: int) -> Search:
     """Pick at most ``count`` shifts under a Gaussian, sparser and heavier with distance."""
-    reach = np.minimum(_SEARCH_SIGMAS * sigmas, _LONGEST_SHIFT).astype(np.intp)
+    reach = np.minimum(np.multiply(_SEARCH_SIGMAS, sigmas), _LONGEST_SHIFT).astype(np.intp)
     reach[0] = frame_radius or reach[0]
     shifts = half_window(np.maximum(reach, (0, 0, 1)))
     squares = (shifts**2) @ np.maximum(sigmas, 0.1) ** -2.0

@@ -2,7 +2,15 @@
 
 from .blas import one_blas_thread
 from .isa import kernel_forwarder, kernel_info
-from .threads import Stopped, checkpoint, effective_n_jobs, run_tasks, same_threads, stopped_by
+from .threads import (
+    Stopped,
+    checkpoint,
+    effective_n_jobs,
+    run_tasks,
+    same_threads,
+    stopped_by,
+    with_helpers,
+)
 
 __all__ = [
     "Stopped",
@@ -14,4 +22,5 @@ __all__ = [
     "run_tasks",
     "same_threads",
     "stopped_by",
+    "with_helpers",
 ]

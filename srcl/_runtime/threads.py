@@ -56,14 +56,15 @@ class _Team:
         self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._finished: SimpleQueue[None] = SimpleQueue()
 
-    def run(self, work: Callable[[], None], n_helpers: int) -> None:
-        """Call ``work``, which must not raise, here and on each helper, and wait for them all."""
+    def start(self, work: Callable[[], None], n_helpers: int) -> None:
+        """Have each helper call ``work``, which must not raise."""
         for _ in range(n_helpers):
             self._jobs.put(work)
         while len(self._threads) < n_helpers:
             self._threads.append(threading.Thread(target=self._serve, daemon=True))
             self._threads[-1].start()
-        work()
+
+    def wait(self, n_helpers: int) -> None:
         for _ in range(n_helpers):
             self._finished.get()
 
@@ -90,6 +91,31 @@ def same_threads() -> Iterator[None]:
         _worker.spare = outer
         for team in teams:
             team.dismiss()
+
+
+@contextmanager
+def with_helpers(
+    work: Callable[[], None], stop: Callable[[], None], n_helpers: int
+) -> Iterator[None]:
+    """Call ``work``, which must not raise, on other threads, and wait for them after the block.
+
+    After an error or Ctrl-C, ``stop`` is called, which must make ``work`` return soon.
+    """
+    # A team at work is no longer spare, so a task that runs tasks of its own gets another.
+    spare = getattr(_worker, "spare", None)
+    team = spare.pop() if spare else _Team()
+    try:
+        team.start(work, n_helpers)
+        yield
+        team.wait(n_helpers)
+    except BaseException:
+        stop()
+        team.dismiss()
+        raise
+    if spare is None:
+        team.dismiss()
+    else:
+        spare.append(team)
 
 
 def run_tasks(
@@ -129,18 +155,8 @@ def run_tasks(
             errors.append(error)
             failed.set()
 
-    # A team at work is no longer spare, so a task that runs tasks of its own gets another.
-    spare = getattr(_worker, "spare", None)
-    team = spare.pop() if spare else _Team()
-    try:
-        team.run(work, n_threads - 1)
-    except BaseException as error:
-        errors.append(error)
-        failed.set()
-    if spare is None or errors:
-        team.dismiss()
-    else:
-        spare.append(team)
+    with with_helpers(work, failed.set, n_threads - 1):
+        work()
     if errors:
         raise next((error for error in errors if isinstance(error, KeyboardInterrupt)), errors[0])
     return results

@@ -1,5 +1,8 @@
 """The network's kernels against a plain NumPy twin."""
 
+import contextlib
+import threading
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -94,6 +97,36 @@ def test_bands_change_no_bit(monkeypatch, values):
     assert_array_equal(estimate(slices, tissue), expected)
 
 
+@pytest.mark.parametrize("n_threads", [2, 3, 40])
+def test_threads_change_no_bit(isa, monkeypatch, n_threads):
+    monkeypatch.setattr(_network, "_PIXELS_PER_THREAD", 1)
+    tissue = np.tri(150, 90, 30, bool)[None]
+    slices = (noise(1, 150, 90) * tissue).astype(np.float32)
+    for _ in range(5):
+        result, _ = first_estimate(slices, tissue, (0, 0), (1, 1), n_threads)
+        assert_array_equal(result, estimate(slices, tissue))
+
+
+def test_a_crew_whose_helpers_never_come_still_does_all_the_work(monkeypatch):
+    slices, tissue = noise(1, 150, 190).astype(np.float32), np.ones((1, 150, 190), bool)
+    monkeypatch.setattr(_network, "with_helpers", lambda *_: contextlib.nullcontext())
+    result, _ = first_estimate(slices, tissue, (0, 0), (1, 1), 3)
+    assert_array_equal(result, estimate(slices, tissue))
+
+
+def test_an_error_between_layers_sends_the_helpers_home(monkeypatch):
+    def fail(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_network._Layers, "finish", fail)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        first_estimate(
+            np.ones((1, 200, 200), "f4"), np.ones((1, 200, 200), bool), (0, 0), (1, 1), 3
+        )
+    assert set(threading.enumerate()) <= before
+
+
 def test_no_pixel_reads_past_the_stated_reach():
     picture, tissue = noise(1, 16, 352), np.ones((1, 16, 352), bool)
     expected = estimate(picture, tissue)
@@ -113,12 +146,13 @@ def test_stale_memory_does_not_reach_the_result(isa, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "change", [{"source": (6, 8, 16)}, {"weights": (575, 16)}, {"target": (6, 6, 32)}, {"stop": 8}]
+    "change",
+    [{"source": (6, 8, 16)}, {"weights": (575, 16)}, {"target": (6, 6, 32)}, {"used": (2, 4)}],
 )
 def test_a_layer_that_does_not_fit_is_refused(isa, change):
-    def run(source=(6, 6, 16), weights=(576, 16), target=(6, 6, 16), stop=4):
+    def run(source=(6, 6, 16), weights=(576, 16), target=(6, 6, 16), used=(4, 4)):
         source, weights, target = (np.zeros(shape, "f4") for shape in (source, weights, target))
-        _core.apply_layer(0, 0, source, weights, np.ones((4, 4), "u1"), target, 0, stop)
+        _core.apply_layer(_core.Crew(1), 0, 0, source, weights, np.ones(used, "u1"), target)
 
     run()
     with pytest.raises(ValueError, match="does not fit"):
