@@ -68,21 +68,26 @@ cdef inline void multiply_sites(
     const float *left, const float *right, float *product, Py_ssize_t depth, Py_ssize_t width
 ) noexcept nogil:
     """product = left @ right, of shapes (SITES, depth) and (depth, width), summed in registers."""
-    cdef Py_ssize_t k, column = 0
+    cdef Py_ssize_t column = 0
+    cdef const float *upper
+    cdef const float *lower
+    cdef const float *row
     cdef ChannelRun weights, a, b, c, d, e, f
     while column < width:
         weights.low = weights.high = vf_set(0)
         a = b = c = d = e = f = weights
-        for k in range(depth):
-            weights.low = vf_load(right + k * width + column)
+        upper, lower, row = left, left + 3 * depth, right + column
+        while upper < left + depth:
+            weights.low = vf_load(row)
             if VF_LANES < CHANNEL_UNIT:
-                weights.high = vf_load(right + k * width + column + VF_LANES)
-            a = add_product(a, left[k], weights)
-            b = add_product(b, left[k + depth], weights)
-            c = add_product(c, left[k + 2 * depth], weights)
-            d = add_product(d, left[k + 3 * depth], weights)
-            e = add_product(e, left[k + 4 * depth], weights)
-            f = add_product(f, left[k + 5 * depth], weights)
+                weights.high = vf_load(row + VF_LANES)
+            a = add_product(a, upper[0], weights)
+            b = add_product(b, upper[depth], weights)
+            c = add_product(c, upper[2 * depth], weights)
+            d = add_product(d, lower[0], weights)
+            e = add_product(e, lower[depth], weights)
+            f = add_product(f, lower[2 * depth], weights)
+            upper, lower, row = upper + 1, lower + 1, row + width
         store_run(product + column, a)
         store_run(product + column + width, b)
         store_run(product + column + 2 * width, c)
@@ -246,21 +251,41 @@ cdef inline void copy_vectors(float *target, const float *source, Py_ssize_t cou
         memcpy(target + k * CHANNEL_UNIT, source + k * CHANNEL_UNIT, CHANNEL_UNIT * sizeof(float))
 
 
+cdef inline void head_run(
+    const float *window, Py_ssize_t pitch, const float *weights, float *cells
+) noexcept nogil:
+    """One run of channels of four cells side by side, each from a 4x4 window of the picture."""
+    cdef Py_ssize_t _, x
+    cdef ChannelRun taps, a, b, c, d
+    taps.low = taps.high = vf_set(0)
+    a = b = c = d = taps
+    for _ in range(4):
+        for x in range(4):
+            taps.low = vf_load(weights)
+            if VF_LANES < CHANNEL_UNIT:
+                taps.high = vf_load(weights + VF_LANES)
+            a, b = add_product(a, window[x], taps), add_product(b, window[x + 2], taps)
+            c, d = add_product(c, window[x + 4], taps), add_product(d, window[x + 6], taps)
+            weights += CHANNEL_UNIT
+        window += pitch
+    store_run(cells, a)
+    store_run(cells + CHANNEL_UNIT, b)
+    store_run(cells + 2 * CHANNEL_UNIT, c)
+    store_run(cells + 3 * CHANNEL_UNIT, d)
+
+
 cdef void step_head(const Layer *layer, const Sites *sites) noexcept nogil:
-    """A 4x4 window of the picture for each cell."""
-    cdef Py_ssize_t site, k, pitch = layer.source_pitch
+    cdef Py_ssize_t site, y, x, k, pitch = layer.source_pitch
+    cdef Py_ssize_t run = min(2 * VF_LANES, CHANNEL_UNIT)
     cdef const float *window
-    cdef float gathered[SITES * 16]
-    cdef float products[SITES * CHANNEL_UNIT]
-    for site in range(SITES):
-        k = min(site, sites.count - 1)
-        window = layer.source + 2 * (sites.row[k] * pitch + sites.column[k])
-        for k in range(4):
-            memcpy(gathered + 16 * site + 4 * k, window + k * pitch, 4 * sizeof(float))
-    multiply_sites(gathered, layer.weights, products, 16, CHANNEL_UNIT)
+    cdef float *cells
     for site in range(sites.count):
-        window = products + site * CHANNEL_UNIT
-        copy_vectors(target_cell(layer, sites.row[site], sites.column[site]), window, CHANNEL_UNIT)
+        x = sites.column[site]
+        for y in range(sites.row[site], sites.row[site] + WINOGRAD_SIDE):
+            window, cells = layer.source + 2 * (y * pitch + x), target_cell(layer, y, x)
+            for k in range(CHANNEL_UNIT // run):
+                head_run(window, pitch, layer.weights + k * run, cells + k * run)
+        clear_unused(layer, sites.row[site], x, WINOGRAD_SIDE)
 
 
 cdef void step_down(const Layer *layer, const Sites *sites) noexcept nogil:
@@ -335,7 +360,7 @@ cdef void apply_to_groups(
     elif layer.kind == FINER_GRID:
         visit_sites(&layer, step_up, 2, first, stop)
     elif layer.n_in == 1:
-        visit_sites(&layer, step_head, 1, first, stop)
+        visit_sites(&layer, step_head, WINOGRAD_SIDE, first, stop)
     else:
         visit_sites(&layer, step_down, 1, first, stop)
     restore_denormals(mode)
@@ -398,6 +423,8 @@ def apply_layer(
         kind=kind,
         outcome=outcome,
     )
-    cdef Py_ssize_t span = WINOGRAD_SIDE if kind == SAME_GRID else 2 if kind == FINER_GRID else 1
+    cdef Py_ssize_t span = 2 if kind == FINER_GRID else 1
+    if kind == SAME_GRID or is_head:
+        span = WINOGRAD_SIDE
     with nogil:
         crew.run(apply_to_groups, &layer, (height * width // (span * span) + SITES - 1) // SITES)

@@ -1,5 +1,9 @@
 # From the last layer of despeckle's network to its estimate of each pixel.
 
+cdef enum:
+    RAMP_RUN = 32
+
+
 cdef struct Ramps:
     const float *cells  # from the first one within the border
     const float *picture
@@ -13,18 +17,30 @@ cdef void add_ramp_rows(
     const void *work, Py_ssize_t first, Py_ssize_t stop, Py_ssize_t _member
 ) noexcept nogil:
     cdef Ramps ramps = (<const Ramps *> work)[0]
-    cdef Py_ssize_t y, x, k, at
+    cdef Py_ssize_t y, run, x, at
     cdef const float *cell
+    cdef const float *picture
+    cdef const unsigned char *tissue
+    cdef float *mean
     cdef float own, gain
+    cdef float bases[RAMP_RUN]
+    cdef float starts[RAMP_RUN]
+    cdef float ends[RAMP_RUN]
     for y in range(first, stop):
         cell = ramps.cells + y // 2 * ramps.cell_pitch + 2 * (y % 2)
-        for x in range(ramps.width // 2):
-            for k in range(2):
-                at = y * ramps.width + 2 * x + k
-                own = ramps.slope * (ramps.picture[at] - ramps.mean[at])
-                gain = cell[k] + (min(own, cell[8 + k]) - min(own, cell[4 + k]))
-                ramps.mean[at] += gain if ramps.tissue[at] else 0
-            cell += CHANNEL_UNIT
+        for run in range(ramps.width // RAMP_RUN):
+            for x in range(RAMP_RUN // 2):
+                memcpy(bases + 2 * x, cell, 2 * sizeof(float))
+                memcpy(starts + 2 * x, cell + 4, 2 * sizeof(float))
+                memcpy(ends + 2 * x, cell + 8, 2 * sizeof(float))
+                cell += CHANNEL_UNIT
+            at = y * ramps.width + run * RAMP_RUN
+            picture, tissue, mean = ramps.picture + at, ramps.tissue + at, ramps.mean + at
+            for x in range(RAMP_RUN):
+                own = ramps.slope * (picture[x] - mean[x])
+                gain = bases[x] + (min(own, ends[x]) - min(own, starts[x]))
+                bases[x] = mean[x] + gain * tissue[x]
+            memcpy(mean, bases, sizeof(bases))
 
 
 def add_ramps(
@@ -47,6 +63,7 @@ def add_ramps(
         or 2 * cells.shape[0] < height
         or 2 * cells.shape[1] - 4 < width
         or cells.shape[2] != CHANNEL_UNIT
+        or width % RAMP_RUN
     ):
         raise ValueError("The cells do not fit the picture.")
     if height == 0:
