@@ -1,7 +1,11 @@
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
+_Singles = NDArray[np.float32]
 _Indices = NDArray[np.intp]
 
 class Lars:
@@ -81,4 +85,38 @@ def prox_sparse_group(
     positive: bool,
     out: _Floats,
 ) -> None: ...
+def resample(image: NDArray[Any], box: Sequence[float], white: float, planes: _Singles) -> None: ...
+def sample_pixels(
+    image: NDArray[Any], rows: _Indices, columns: _Indices, white: float, planes: _Singles
+) -> None: ...
+def interpolate(plane: _Singles, points: _Floats, values: _Singles) -> None: ...
+def correlate_planes(
+    planes: _Singles, down: _Singles, across: _Singles, target: _Singles
+) -> None: ...
+def round_extremes(planes: _Singles, width: int, sign: float, target: _Singles) -> None: ...
+def weigh_pixels(
+    starts: NDArray[np.intc],
+    pixels: NDArray[np.intc],
+    weights: _Singles,
+    planes: _Singles,
+    sums: _Singles,
+) -> None: ...
+def convolve(
+    features: _Singles, weights: _Singles, bias: _Singles, floor: float, target: _Singles
+) -> None: ...
+def remove_lighting(
+    rgb: _Singles,
+    weight: _Singles,
+    spread_down: _Singles,
+    gather_down: _Singles,
+    spread_across: _Singles,
+    gather_across: _Singles,
+    view: _Singles,
+) -> None: ...
+
+class Pieces:
+    def __init__(self, mask: NDArray[np.uint8], diagonal: bool) -> None: ...
+    def paint_largest(self, target: NDArray[np.uint8]) -> None: ...
+    def paint_at_border(self, target: NDArray[np.uint8]) -> None: ...
+
 def float_lanes() -> int: ...

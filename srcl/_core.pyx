@@ -1,4 +1,4 @@
-"""The solvers' kernels. They trust their arguments, which `srcl.solvers` checks."""
+"""The kernels of the solvers and the features. They trust their arguments, which those check."""
 
 cimport cython
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
@@ -25,6 +25,11 @@ include "_kernels/newton.pxi"
 include "_kernels/lasso.pxi"
 include "_kernels/group.pxi"
 include "_kernels/admm.pxi"
+include "_kernels/resampling.pxi"
+include "_kernels/patch_filters.pxi"
+include "_kernels/convolution.pxi"
+include "_kernels/lighting.pxi"
+include "_kernels/pieces.pxi"
 
 
 def float_lanes():

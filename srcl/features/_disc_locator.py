@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 from scipy.special import expit
 
+from .. import _core
 from .._runtime import one_blas_thread
 from ._ellipses import Ellipse
 from ._field import Field, find_field
@@ -20,7 +20,7 @@ from ._pictures import (
     Pixels,
     as_image,
     fit_within,
-    resample_patch,
+    resample,
     sample_pixels,
     square_round,
 )
@@ -31,7 +31,10 @@ _PHOTOGRAPH_WIDTHS, _CROP_WIDTHS = (128, 64, 256), (48, 128)
 _CANDIDATES_IN_A_VIEW = 3
 _CLOSE_SIDE = 64
 _MOST_CLOSE_LOOKS = 4
-_HARMONICS = 4  # An outline keeps its tilt and its egg shape, but no dents at the vessels.
+# The edge is sought at these points, from a half to one and a half radii out.
+_RAYS = outline_points(np.linspace(0.5, 1.5, 65)[1::2, None])
+# With four harmonics an outline keeps its tilt and its egg shape, but no dents at the vessels.
+_SMOOTHING = np.fft.irfft(np.fft.rfft(np.eye(len(ANGLES)))[:, :5], len(ANGLES))
 
 # In log odds: a vote worth a close look, a disc, and a disc that ends the search.
 _WORTH_A_LOOK, _ACCEPTED, _CERTAIN = -3.0, -1.0, 2.0
@@ -178,11 +181,9 @@ def _candidates(image: NDArray[Any], field: Field, width: int) -> Iterator[tuple
 
 def _overview(image: NDArray[Any], box: Box, rows: int, columns: int) -> Pixels:
     if rows < 100 or box[2] - box[0] < 3 * rows:
-        return resample_patch(image, box, (rows, columns))
+        return resample(image, box, (rows, columns))
     # Four samples for each pixel are enough to find the disc, and cost far less than all.
-    fine = sample_pixels(image, box, (2 * rows, 2 * columns))
-    pairs = fine[::2] + fine[1::2]
-    return np.asarray((pairs[:, ::2] + pairs[:, 1::2]) / 4)
+    return sample_pixels(image, box, (rows, columns), side=2)
 
 
 def _outline(image: NDArray[Any], field: Field, circle: _Circle) -> FoundDisc:
@@ -205,7 +206,7 @@ def _outline(image: NDArray[Any], field: Field, circle: _Circle) -> FoundDisc:
 def _close_look(image: NDArray[Any], field: Field, circle: _Circle, *, mirrored: bool) -> FoundDisc:
     scale, shape = circle.radius / OUTLINE_RADIUS, (_CLOSE_SIDE, _CLOSE_SIDE)
     box = square_round(circle.row, circle.column, scale * _CLOSE_SIDE / 2)
-    view = normalise(resample_patch(image, box, shape), field.visible(box, shape))
+    view = normalise(resample(image, box, shape), field.visible(box, shape))
     side = -1 if mirrored else 1
     votes, inside = segment(view[:, ::side])
     log_odds, row, column, radius = _consensus(votes)
@@ -219,14 +220,14 @@ def _consensus(votes: Votes) -> Floats:
     """Average each field of the votes in the view's middle half, by their chances."""
     quarter = len(votes.log_odds) // 4
     central = np.array(votes, float)[:, quarter:-quarter, quarter:-quarter].reshape(len(votes), -1)
-    return np.asarray(np.average(central, axis=1, weights=expit(central[0]) + 1e-30))
+    chances = expit(central[0]) + 1e-30
+    return np.asarray(central @ chances / chances.sum())
 
 
 def _trace(inside: Pixels, centre: Floats, radius: float) -> tuple[Floats, float]:
     """Return how far the disc reaches along ANGLES, and the width of its edge in radii."""
-    distances, step = np.linspace(0.5 * radius, 1.5 * radius, 32, endpoint=False, retstep=True)
-    rays = centre + (distances + step / 2)[:, None, None] * outline_points(np.ones(len(ANGLES)))
-    chances = ndimage.map_coordinates(inside, np.moveaxis(rays / 2 - 0.5, 2, 0), order=1)
-    radii = distances[0] + step * chances.sum(axis=0, dtype=float)
-    smooth_radii = np.fft.irfft(np.fft.rfft(radii)[: _HARMONICS + 1], len(ANGLES))
-    return smooth_radii, float(4 * np.mean(chances * (1 - chances)))
+    chances = np.empty(_RAYS.shape[:2], np.float32)
+    points = radius / 2 * _RAYS.reshape(len(_RAYS), -1) + np.tile(centre / 2 - 0.5, len(ANGLES))
+    _core.interpolate(inside, points.reshape(-1, 2), chances.ravel())
+    radii = radius * (0.5 + chances.mean(axis=0, dtype=float))
+    return _SMOOTHING @ radii, float(4 * np.mean(chances * (1 - chances)))

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from .._runtime import run_tasks
 from ._ellipses import PATCH_SIDE, Ellipse, EllipseSearch, saturated_slopes
-from ._filters import close_vessels, largest_piece, smooth, smooth_inside
+from ._filters import close_vessels, smooth, smooth_inside
 from ._pictures import (
     Box,
     Picture,
@@ -25,6 +25,7 @@ from ._pictures import (
     square_round,
     whole_box,
 )
+from ._pieces import largest_piece
 
 # The search runs at two fixed scales, so the photograph's resolution does not matter.
 _FIELD_SIDE = 192  # across the camera's field; a disc is then about 28 pixels high

@@ -2,15 +2,15 @@
 
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, vstack
 
-from ._filters import close_vessels, remove_glints, smooth_patch
+from .. import _core
+from ._filters import close_vessels, gradient, quantiles, remove_glints, smooth
 from ._frame import MARGIN
-from ._pictures import Box, Pixels, resample, resample_patch, scale_box, whole_box
+from ._pictures import Box, Pixels, resample, scale_box, whole_box
 
 # Every disc is stretched to a circle in a square patch. Coordinates are in disc radii.
 _SIDE = 96
@@ -18,7 +18,22 @@ _AXIS = ((np.arange(_SIDE) + 0.5) * 2 / _SIDE - 1).astype(np.float32) * MARGIN
 _DOWN, _ACROSS = np.meshgrid(_AXIS, _AXIS, indexing="ij")
 PATCH_RADII = np.hypot(_DOWN, _ACROSS)
 _OUTWARD_DOWN, _OUTWARD_ACROSS = _DOWN / PATCH_RADII, _ACROSS / PATCH_RADII
-_WITHIN_RIM = PATCH_RADII < 0.9
+_DISC, _MIDDLE = PATCH_RADII < 1, PATCH_RADII < 0.8
+_INNER_RIM = (PATCH_RADII > 0.75) & (PATCH_RADII < 0.95)
+_BEYOND_RIM = np.where(PATCH_RADII < 0.9, np.float32(0), -np.inf)
+
+
+def mean_over(region: NDArray[np.bool_]) -> Pixels:
+    """Return the weights whose product with a flat patch is its mean in the region."""
+    return np.asarray(region.ravel() / np.count_nonzero(region), np.float32)
+
+
+DISC_MEAN, _INNER_MEAN = mean_over(_DISC), mean_over(PATCH_RADII < 0.9)
+# A level and two slopes, and their least squares fit to a ring, on which they are orthogonal.
+_TILTS = np.array([np.ones_like(_DOWN), _DOWN, _ACROSS]).reshape(3, -1)
+_FIT_TO_RIM = _TILTS * mean_over((PATCH_RADII > 0.85) & (PATCH_RADII < 1.1))
+_FIT_TO_RIM /= (_FIT_TO_RIM * _TILTS).sum(axis=1, keepdims=True)
+
 _WIDEST_VESSEL = 13
 _WIDEST_GLINT = 15
 
@@ -34,22 +49,30 @@ _MOST_OVALITY = 0.25
 _GUESS_WEIGHT = 12.0
 
 
+class _Maps(NamedTuple):
+    """Two maps of a patch, and the usual size of their values."""
+
+    first: Pixels
+    second: Pixels
+    usual: float
+
+
 def disc_patch(image: NDArray[Any], box: Box, eye: str | None) -> tuple[Pixels, str]:
     """Return the disc in RGB, with its temporal side to the right, and the eye."""
-    patch = resample_patch(image, scale_box(box, MARGIN), (_SIDE, _SIDE))
+    patch = resample(image, scale_box(box, MARGIN), (_SIDE, _SIDE))
     # Red is often saturated over the whole disc.
-    grey = smooth_patch(patch[..., 1] + patch[..., 2], 0.7)
-    if np.ptp(grey[PATCH_RADII < 1]) < 1e-4:
+    grey = smooth(patch[..., 1] + patch[..., 2], 0.7)
+    if np.ptp(grey[_DISC]) < 1e-4:
         raise ValueError("the disc is blank")
     if eye is None:
         # The temporal half is the brighter one, and the trunks of the vessels avoid it.
         evidence = (2 * grey - close_vessels(grey, _WIDEST_VESSEL)) * np.sign(_ACROSS)
-        eye = "left" if evidence[PATCH_RADII < 0.8].sum() >= 0 else "right"
+        eye = "left" if evidence[_MIDDLE].sum() >= 0 else "right"
     return (patch[:, ::-1] if eye == "right" else patch), eye
 
 
 def pixels(patch: Pixels) -> NDArray[np.float32]:
-    surface = _level(close_vessels(smooth_patch(patch[..., 1], 0.7), _WIDEST_VESSEL))
+    surface = _level(close_vessels(smooth(patch[..., 1], 0.7), _WIDEST_VESSEL))
     image = np.broadcast_to(surface[..., None], (_SIDE, _SIDE, 3))
     values = resample(image, whole_box(image), (_PAPER_SIDE, _PAPER_SIDE))[..., 0].ravel()
     values = values - values.mean()
@@ -58,27 +81,33 @@ def pixels(patch: Pixels) -> NDArray[np.float32]:
 
 def profiles(patch: Pixels, height_over_width: float, version: int = 2) -> NDArray[np.float32]:
     """Describe brightness without vessels and with them, colour, and the unstretched shape."""
-    red, green, blue = np.ascontiguousarray(np.moveaxis(patch, 2, 0))
-    planes = [green, green / (red + 0.06 * patch.max()), green + blue]
-    smoothed = smooth_patch(np.array(planes[: 2 if version == 1 else 3]), 0.7)
+    red, green, blue = patch.transpose(2, 0, 1)
+    smoothed = smooth(np.array([green, green / (red + 0.06 * patch.max()), green + blue]), 0.7)
     closed = close_vessels(smoothed, _WIDEST_VESSEL)
-    brightness, colour = remove_glints(_level(closed[0]), _WIDEST_GLINT), _level(closed[1])
-    pale_rows = _pallor_by_row(brightness)
-    ovality = np.clip(np.log(height_over_width), -_MOST_OVALITY, _MOST_OVALITY)
+    surfaces = np.array([_level(surface) for surface in closed])
+    surfaces[0] = remove_glints(surfaces[0], _WIDEST_GLINT)
+    maps = [
+        *(_slopes(surface, 2) for surface in surfaces),
+        _slopes(smoothed[0], 1.5),
+        _vessel_courses(smoothed[0], closed[0]),
+    ]
+    brightness, colour, whiteness, with_vessels, courses = _on_polar_grid(maps)
+    pale_rows, coloured_rows = map(_pallor_by_row, smooth(surfaces[:2], 1.5))
+    ovality = min(max(np.log(height_over_width), -_MOST_OVALITY), _MOST_OVALITY)
     blocks = [
-        _slopes(brightness, 2),
+        brightness,
         _levels_reached(pale_rows),
-        _VESSEL_WEIGHTS[version] * _slopes(smoothed[0], 1.5),
-        _COLOUR_WEIGHT * _slopes(colour, 2),
-        _COLOUR_WEIGHT * _levels_reached(_pallor_by_row(colour)),
+        _VESSEL_WEIGHTS[version] * with_vessels,
+        _COLOUR_WEIGHT * colour,
+        _COLOUR_WEIGHT * _levels_reached(coloured_rows),
         np.array([_OVALITY_WEIGHT * ovality]),
     ]
     if version > 1:
         # Blue shows the cup where green is clipped. Sorted rows give its height wherever it lies.
         blocks += [
-            _WHITENESS_WEIGHT * _slopes(_level(closed[2]), 2),
+            _WHITENESS_WEIGHT * whiteness,
             _levels_reached(np.sort(pale_rows)),
-            _COURSE_WEIGHT * _vessel_courses(smoothed[0], closed[0]),
+            _COURSE_WEIGHT * courses,
         ]
     return np.concatenate(blocks, dtype=np.float32)
 
@@ -99,49 +128,51 @@ def _guess_direction() -> NDArray[np.float64]:
 
 def _level(surface: Pixels) -> Pixels:
     """Return the values level round the rim, and of unit spread."""
-    rim = (PATCH_RADII > 0.85) & (PATCH_RADII < 1.1)
-    level = surface - surface[rim].mean()
-    for direction in (_DOWN, _ACROSS):
-        level -= direction * (level[rim] @ direction[rim] / (direction[rim] ** 2).sum())
-    return np.asarray(level / max(level[PATCH_RADII < 1].std(), 1e-5))
+    level = surface.ravel() - surface[_SIDE // 2, 0]  # Small values round less.
+    level -= (_FIT_TO_RIM @ level) @ _TILTS
+    spread = np.sqrt(DISC_MEAN @ (level - DISC_MEAN @ level) ** 2)
+    return np.asarray(level / max(spread, 1e-5)).reshape(surface.shape)
 
 
 def _gradient(surface: Pixels, sigma: float) -> tuple[Pixels, Pixels, Pixels]:
-    """Return the steepness, the outward slope and the slope round the centre."""
-    down, across = smooth_patch(surface, sigma, (1, 0)), smooth_patch(surface, sigma, (0, 1))
-    outward = down * _OUTWARD_DOWN + across * _OUTWARD_ACROSS
-    around = down * _OUTWARD_ACROSS - across * _OUTWARD_DOWN
-    return np.sqrt(down**2 + across**2), outward, around
+    """Return the slopes down and across, and the outward slope."""
+    down, across = gradient(surface, sigma)
+    return down, across, down * _OUTWARD_DOWN + across * _OUTWARD_ACROSS
 
 
-def _slopes(surface: Pixels, sigma: float) -> Pixels:
-    """Return the steepness and the inward slope on the polar grid, relative to the usual."""
-    steepness, outward, _ = _gradient(surface, sigma)
-    usual = max(np.sqrt(np.mean(steepness[_WITHIN_RIM] ** 2)), 1e-6)
-    return _on_polar_grid(steepness, -outward) * np.float32(_SLOPE_WEIGHT / usual)
+def _slopes(surface: Pixels, sigma: float) -> _Maps:
+    """Return the steepness and the inward slope, relative to the usual."""
+    down, across, outward = _gradient(surface, sigma)
+    squares = down**2 + across**2
+    return _Maps(np.sqrt(squares), -outward, max(np.sqrt(_INNER_MEAN @ squares.ravel()), 1e-6))
 
 
-def _vessel_courses(green: Pixels, closed: Pixels) -> Pixels:
+def _vessel_courses(green: Pixels, closed: Pixels) -> _Maps:
     """Tell where vessels run outward and where they turn aside, as they do at the cup's wall."""
-    vessels = np.sqrt((closed - green) / (closed + 0.025 * closed.max() + 1e-9) + 1e-4)
-    steepness, outward, around = _gradient(vessels, 1)
-    steepness += 1e-6
+    vessels = np.sqrt((closed - green) / (closed + (0.025 * closed.max() + 1e-9)) + 1e-4)
+    down, across, outward = _gradient(vessels, 1)
+    around = down * _OUTWARD_ACROSS - across * _OUTWARD_DOWN
+    steepness = np.sqrt(down**2 + across**2) + 1e-6
     # The angle is doubled, so that a vessel's two edges agree.
-    courses = _on_polar_grid((outward**2 - around**2) / steepness, 2 * outward * around / steepness)
-    return courses * np.float32(_SLOPE_WEIGHT / steepness[_WITHIN_RIM].mean())
+    cosine, sine = (outward**2 - around**2) / steepness, 2 * outward * around / steepness
+    return _Maps(cosine, sine, _INNER_MEAN @ steepness.ravel())
 
 
-def _on_polar_grid(*planes: Pixels) -> Pixels:
-    return np.concatenate([_polar_grid() @ plane.ravel() for plane in planes])
+def _on_polar_grid(maps: list[_Maps]) -> Pixels:
+    """Return a row for each pair of maps."""
+    planes = np.array([pair[:2] for pair in maps]).reshape(2 * len(maps), -1)
+    starts, places, weights = _polar_grid()
+    sums = np.empty((len(planes), len(starts) - 1), np.float32)
+    _core.weigh_pixels(starts, places, weights, planes, sums)
+    scales = np.array([[_SLOPE_WEIGHT / pair.usual] for pair in maps], np.float32)
+    return sums.reshape(len(maps), -1) * scales
 
 
 def _pallor_by_row(surface: Pixels) -> Pixels:
     """Return each row's palest value, where the rim has 0 and the peak 1."""
-    surface = smooth_patch(surface, 1.5)
-    rim = np.median(surface[(PATCH_RADII > 0.75) & (PATCH_RADII < 0.95)])
-    peak = np.percentile(surface[PATCH_RADII < 0.8], 98)
-    pallor = (surface - rim) / max(peak - rim, 0.1)
-    return np.asarray(np.where(_WITHIN_RIM, pallor, -np.inf).max(axis=1)[np.abs(_AXIS) < 0.89])
+    rim, peak = quantiles(surface[_INNER_RIM], 0.5), quantiles(surface[_MIDDLE], 0.98)
+    palest = (surface + _BEYOND_RIM).max(axis=1)[np.abs(_AXIS) < 0.89]
+    return np.asarray((palest - rim) / max(peak - rim, 0.1), np.float32)
 
 
 def _levels_reached(rows: Pixels) -> Pixels:
@@ -150,18 +181,22 @@ def _levels_reached(rows: Pixels) -> Pixels:
 
 
 @cache
-def _polar_grid() -> Any:
-    """A sparse matrix that averages a patch round 16 radii by 24 angles, the outer ones more."""
+def _polar_grid() -> tuple[NDArray[np.intc], NDArray[np.intc], Pixels]:
+    """Average a patch round 16 radii by 24 angles, the outer ones more.
+
+    Return where each average starts, and the pixels and weights of all, one after another.
+    """
     directions = np.arange(24)[:, None] * 2 * np.pi / 24
     turns = (1 - np.cos(np.arctan2(_DOWN, _ACROSS).ravel() - directions)) / 0.25**2
-    rings = []
+    counts, pixels, shares = [np.zeros(1, int)], [], []
     for radius in np.arange(0.05, 1.12, 0.07):
         offsets = ((PATCH_RADII.ravel() - radius) / 0.06) ** 2 / 2
         [near] = np.nonzero(offsets < 7)
         spread = offsets[near] + turns[:, near]
         cells, places = np.nonzero(spread < 7)
         weights = np.exp(-spread[cells, places])
-        weights *= radius**0.75 / np.bincount(cells, weights)[cells]
-        indices = cells.astype(np.int32), near[places].astype(np.int32)
-        rings.append(csr_array((weights.astype(np.float32), indices), shape=turns.shape))
-    return vstack(rings, format="csr")
+        counts.append(np.bincount(cells))
+        pixels.append(near[places])
+        shares.append(weights * (radius**0.75 / np.bincount(cells, weights)[cells]))
+    starts = np.concatenate(counts).cumsum(dtype=np.intc)
+    return starts, np.concatenate(pixels, dtype=np.intc), np.concatenate(shares, dtype=np.float32)

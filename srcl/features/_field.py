@@ -5,10 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from ._filters import largest_piece
-from ._pictures import Box, Pixels, fit_within, mask_box, resample_mask, sample_pixels, whole_box
+from ._filters import quantiles
+from ._pictures import (
+    Box,
+    Pixels,
+    fit_within,
+    mask_box,
+    pixel_centres,
+    resample_mask,
+    sample_pixels,
+    whole_box,
+)
+from ._pieces import joined_to_border, largest_piece
 
 _SIDE = 160
 _DARK = 0.1  # Of the way from the surround's black to the lit retina.
@@ -26,8 +35,8 @@ class Field:
     def visible(self, box: Box, shape: tuple[int, int]) -> NDArray[np.bool_]:
         """Tell which pixels of ``resample(image, box, shape)`` lie in the picture and the field."""
         rows, columns = (
-            np.abs(np.linspace(box[axis], box[axis + 2], 2 * shape[axis] + 1)[1::2] - half) < half
-            for axis, half in enumerate(np.divide(self.image_shape[:2], 2))
+            np.abs(pixel_centres(box, shape, axis) - length / 2) < length / 2
+            for axis, length in enumerate(self.image_shape[:2])
         )
         return np.asarray(
             resample_mask(self.mask, self.image_shape, box, shape) & rows[:, None] & columns
@@ -38,15 +47,14 @@ def find_field(image: NDArray[Any]) -> Field:
     """The surround may be black, any plain colour, one inside the other, or absent."""
     whole = whole_box(image)
     small = sample_pixels(image, whole, fit_within(whole, _SIDE))
-    planes = np.ascontiguousarray(np.moveaxis(small, 2, 0))
+    planes = small.transpose(2, 0, 1)
     inside = ~_plain_surround(planes)
     if inside.any():
         inside &= ~_dark_surround(planes.max(axis=0), inside)
     if not inside.all():
-        inside = _without_holes(largest_piece(inside))
         # Pixels on the edge are part surround.
-        inside = ndimage.minimum_filter(inside, 3, mode="nearest")
-    if inside.mean() < 0.01:
+        inside = ~_widened(joined_to_border(~largest_piece(inside)))
+    if np.count_nonzero(inside) < 0.01 * inside.size:
         inside = np.ones_like(inside)
     has_surround = int(inside[[0, 0, -1, -1], [0, -1, 0, -1]].sum()) <= 1
     box = mask_box(inside, image.shape)
@@ -58,24 +66,23 @@ def _plain_surround(planes: Pixels) -> NDArray[np.bool_]:
     corners = np.array(
         [planes[:, ::down, ::across][:, :3, :3] for down in (1, -1) for across in (1, -1)]
     ).reshape(4, 3, -1)
-    colour = np.median(corners[..., 0], axis=0)
+    colour = np.sort(corners[..., 0], axis=0)[1:3].mean(axis=0)
     # One corner may hold a label. A retina is never as even as this.
     is_even = np.count_nonzero(np.abs(corners - colour[:, None]).max(axis=(1, 2)) < 0.006) >= 3
     if not is_even or colour.max() < 0.1:
         return np.zeros(planes.shape[1:], bool)
-    return _joined_to_border(np.abs(planes - colour[:, None, None]).max(axis=0) < _COLOUR_TOLERANCE)
+    return joined_to_border(np.abs(planes - colour[:, None, None]).max(axis=0) < _COLOUR_TOLERANCE)
 
 
 def _dark_surround(brightness: Pixels, inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    black, lit = np.percentile(brightness[inside][::7], [1, 95])
+    black, lit = quantiles(brightness[inside][::7], [0.01, 0.95])
     black = black if black < 0.2 * lit else 0
     return np.asarray(brightness <= black + _DARK * (lit - black))
 
 
-def _joined_to_border(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    pieces, _ = ndimage.label(np.pad(mask, 1, constant_values=True))
-    return np.asarray(pieces[1:-1, 1:-1] == pieces[0, 0])
-
-
-def _without_holes(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return ~_joined_to_border(~mask)
+def _widened(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    wide = mask.copy()
+    for lines in (wide, wide.T):
+        lines[1:] |= lines[:-1]
+        lines[:-1] |= lines[1:]
+    return wide

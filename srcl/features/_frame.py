@@ -15,6 +15,7 @@ Floats = NDArray[np.float64]
 MARGIN = 1.15
 # An outline is its distance from the centre in these directions: 0 is temporal, pi / 2 is down.
 ANGLES = np.arange(72) * 2 * np.pi / 72
+_DIRECTIONS = np.column_stack([np.sin(ANGLES), np.cos(ANGLES)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,7 @@ class DiscFrame:
 
 def outline_points(radii: Floats) -> Floats:
     """Return the points of the frame at these distances along `ANGLES`."""
-    return np.asarray(radii[:, None] * np.column_stack([np.sin(ANGLES), np.cos(ANGLES)]))
+    return np.asarray(radii[..., None] * _DIRECTIONS)
 
 
 def mask_radii(frame: DiscFrame, mask: NDArray[np.bool_]) -> Floats:

@@ -1,6 +1,6 @@
-"""The small U-Net that recognises an optic disc, in NumPy. `training/disc_finder` fits it."""
+"""The small U-Net that recognises an optic disc. `training/disc_finder` fits it."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from .. import _core
 from ._filters import gaussian_matrix
 from ._pictures import Pixels
 
@@ -16,6 +17,9 @@ BLOCK, VOTE_STEP = 16, 4
 # A vote gives sizes and shifts in this unit, and the disc is outlined at the other radius.
 UNIT_RADIUS, OUTLINE_RADIUS = 10.0, 20.0
 _LIGHTING_SIGMA = 16.0
+# A blur so wide has one singular value over 3e-5 for every 8 pixels, at most.
+_PIXELS_PER_RANK = 8
+_WIDEST_VECTOR = 16
 
 
 class Votes(NamedTuple):
@@ -29,20 +33,22 @@ class Votes(NamedTuple):
 
 def normalise(rgb: Pixels, visible: NDArray[np.bool_]) -> Pixels:
     """Return the network's four channels: the colours less the lighting, and what is visible."""
-    weight = visible.astype(np.float32)
-    down, across = (gaussian_matrix(size, _LIGHTING_SIGMA) for size in visible.shape)
-    cover = down @ weight @ across.T + 1e-4
+    planes = np.ascontiguousarray(rgb.transpose(2, 0, 1), np.float32)
+    weight = np.ascontiguousarray(visible, np.float32)
+    view = np.empty((*visible.shape, 4), np.float32)
+    rank = BLOCK * -(-max(visible.shape) // (BLOCK * _PIXELS_PER_RANK))
+    down, across = (_blur_factors(size, rank) for size in visible.shape)
+    _core.remove_lighting(planes, weight, *down, *(factor.T.copy() for factor in across), view)
+    return view
 
-    def local_mean(values: Pixels) -> Pixels:
-        return np.asarray(down @ (values * weight) @ across.T / cover)
 
-    planes = np.ascontiguousarray(np.moveaxis(rgb, 2, 0))
-    detail = np.log(planes + (0.12 * local_mean(planes.max(axis=0)) + 1e-4))
-    detail -= local_mean(detail)
-    detail /= local_mean(np.abs(detail[:2]).mean(axis=0)) + 0.004
-    # This is arcsinh, which NumPy computes several times more slowly.
-    detail = np.copysign(np.log(np.abs(detail) + np.sqrt(detail**2 + 1)), detail)
-    return np.stack([*(detail * weight), weight], axis=2)
+@lru_cache(maxsize=32)
+def _blur_factors(size: int, rank: int) -> tuple[Pixels, Pixels]:
+    """Return a narrow matrix and a flat one, whose product is the lighting's blur of a column."""
+    left, values, right = np.linalg.svd(gaussian_matrix(size, _LIGHTING_SIGMA).astype(float))
+    spread, gather = np.zeros((size, rank), np.float32), np.zeros((rank, size), np.float32)
+    spread[:, :size], gather[:size] = (left * values)[:, :rank], right[:rank]
+    return spread, gather
 
 
 def vote(view: Pixels) -> Votes:
@@ -64,34 +70,39 @@ def _middle_layers(view: Pixels) -> tuple[Pixels, Pixels]:
 
 
 def _read_votes(features: Pixels) -> Votes:
-    log_odds, down, across, size = np.moveaxis(_mix(features, "vote"), 2, 0)
-    rows, columns = (np.indices(log_odds.shape, np.float32) + 0.5) * VOTE_STEP
-    rows, columns = rows + UNIT_RADIUS * down, columns + UNIT_RADIUS * across
+    log_odds, down, across, size = _mix(features, "vote").transpose(2, 0, 1)
+    rows, columns = (np.arange(0.5, n, dtype=np.float32) * VOTE_STEP for n in log_odds.shape)
+    rows, columns = rows[:, None] + UNIT_RADIUS * down, columns + UNIT_RADIUS * across
     return Votes(log_odds, rows, columns, UNIT_RADIUS * np.exp(size.clip(-2, 2)))
 
 
 def _rise(coarse: Pixels, fine: Pixels, level: int) -> Pixels:
-    doubled = _mix(coarse, f"narrow{level}").repeat(2, axis=0).repeat(2, axis=1)
+    doubled = _mix(coarse, f"narrow{level}").repeat(2, axis=1).repeat(2, axis=0)
     return _convolve(doubled + fine, f"up{level}")
 
 
-def _convolve(features: Pixels, layer: str, stride: int = 1) -> Pixels:
-    """A 3x3 convolution and a rectifier."""
-    rows, columns, channels = features.shape
-    padded = np.zeros((rows + 2, columns + 2, channels), np.float32)
-    padded[1:-1, 1:-1] = features
-    down, across, item = padded.strides
-    shape = (rows // stride, columns // stride, 3, 3 * channels)
-    windows = np.ndarray(shape, np.float32, padded, 0, (stride * down, stride * across, down, item))
-    result = _mix(windows.reshape(*windows.shape[:2], -1), layer)
-    return np.maximum(result, 0, out=result)
+def _convolve(features: Pixels, layer: str, stride: int = 1, floor: float = 0) -> Pixels:
+    """A convolution and a rectifier."""
+    weights, bias, n_outputs = _kernel_layer(layer)
+    rows, columns, _ = features.shape
+    result = np.empty((rows // stride, columns // stride, n_outputs), np.float32)
+    _core.convolve(np.ascontiguousarray(features), weights, bias, floor, result)
+    return result
 
 
 def _mix(features: Pixels, layer: str) -> Pixels:
-    weights = _weights()
-    mixed = features.reshape(-1, features.shape[2]) @ weights[layer]
-    mixed += weights[f"{layer}_bias"]
-    return np.asarray(mixed.reshape(*features.shape[:2], -1))
+    return _convolve(features, layer, floor=-np.inf)
+
+
+@cache
+def _kernel_layer(layer: str) -> tuple[Pixels, Pixels, int]:
+    weights, bias = _weights()[layer], _weights()[f"{layer}_bias"]
+    filling = (0, -len(bias) % _WIDEST_VECTOR)
+    return (
+        np.ascontiguousarray(np.pad(weights, ((0, 0), filling))),
+        np.pad(bias, filling),
+        len(bias),
+    )
 
 
 @cache

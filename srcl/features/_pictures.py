@@ -2,15 +2,16 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from PIL import Image
-from scipy import ndimage
 
+from srcl import _core
 from srcl._common.photographs import read_mask, read_photograph
+
+from ._pieces import largest_piece
 
 Picture = ArrayLike | str | os.PathLike[str]
 Pixels = NDArray[np.float32]
@@ -68,6 +69,7 @@ def as_image(picture: Any) -> NDArray[Any]:
     image = np.atleast_3d(image)[..., :3]
     if image.dtype.kind != "u" or image.dtype.itemsize > 2:
         image = _to_unit_range(image)
+    image = np.require(image, image.dtype.newbyteorder("="), "A")
     return np.broadcast_to(image, (*image.shape[:2], 3))
 
 
@@ -112,18 +114,10 @@ def as_mask(picture: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 def mask_box(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> Box:
     """Return the bounds, in the pixels of an image of `shape`, of the mask's largest piece."""
-    (around,) = ndimage.find_objects(mask.view(np.uint8), max_label=1)
-    pieces, _ = ndimage.label(mask[around], structure=np.ones((3, 3)))
-    largest = np.bincount(pieces.ravel())[1:].argmax()
-    rows, columns = ndimage.find_objects(pieces)[largest]
+    piece = largest_piece(mask)
+    rows, columns = (np.flatnonzero(piece.any(axis))[[0, -1]].tolist() for axis in (1, 0))
     down, across = shape[0] / mask.shape[0], shape[1] / mask.shape[1]
-    top, left = around[0].start, around[1].start
-    return (
-        (top + rows.start) * down,
-        (left + columns.start) * across,
-        (top + rows.stop) * down,
-        (left + columns.stop) * across,
-    )
+    return rows[0] * down, columns[0] * across, (rows[1] + 1) * down, (columns[1] + 1) * across
 
 
 def as_eye(eye: Any) -> str | None:
@@ -163,60 +157,21 @@ def fit_within(box: Box, longest: int) -> tuple[int, int]:
 
 def resample(image: NDArray[Any], box: Box, shape: tuple[int, int]) -> Pixels:
     """Return the box of an `as_image` result at `shape`, from 0 to 1; the border is repeated."""
-    rows, top, bottom = _samples(box[0], box[2], shape[0], image.shape[0])
-    columns, left, right = _samples(box[1], box[3], shape[1], image.shape[1])
-    window = _take(image, rows, columns)
-    channels: list[Any] = [
-        Image.fromarray(window[..., channel].astype(np.float32)).resize(
-            shape[::-1], Image.Resampling.BILINEAR, box=(left, top, right, bottom)
-        )
-        for channel in range(3)
-    ]
-    return np.asarray(np.stack(channels, axis=2) / _white(image))
+    planes = np.empty((3, *shape), np.float32)
+    _core.resample(image, box, _white(image), planes)
+    return planes.transpose(1, 2, 0)
 
 
-def resample_patch(image: NDArray[Any], box: Box, shape: tuple[int, int]) -> Pixels:
-    """`resample` by two matrix products, which is faster up to a side of about 100 pixels.
-
-    Equal channels may come out unequal by rounding, so a grey picture's hue would be noise.
-    """
-    rows, top, bottom = _samples(box[0], box[2], shape[0], image.shape[0])
-    columns, left, right = _samples(box[1], box[3], shape[1], image.shape[1])
-    down = _interpolation(top, bottom, shape[0], len(rows)) / _white(image)
-    across = _interpolation(left, right, shape[1], len(columns))
-    lines = down @ _take(image, rows, columns).reshape(len(rows), -1).astype(np.float32)
-    planes = np.ascontiguousarray(np.moveaxis(lines.reshape(shape[0], -1, 3), 2, 0))
-    return np.moveaxis(planes @ across.T, 0, 2)
+def sample_pixels(image: NDArray[Any], box: Box, shape: tuple[int, int], side: int = 1) -> Pixels:
+    """Like `resample`, but average only `side` by `side` pixels, so the size costs nothing."""
+    rows, columns = _nearest(image.shape, image.shape, box, (side * shape[0], side * shape[1]))
+    planes = np.empty((3, *shape), np.float32)
+    _core.sample_pixels(image, rows, columns, _white(image), planes)
+    return planes.transpose(1, 2, 0)
 
 
-def _take(image: NDArray[Any], rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[Any]:
-    """Return the pixels where rising rows and columns cross."""
-    return np.asarray(image[rows, columns[0] : columns[-1] + 1].take(columns - columns[0], axis=1))
-
-
-def _white(image: NDArray[Any]) -> np.float32:
-    return np.float32(1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max)
-
-
-def _interpolation(start: float, stop: float, size: int, length: int) -> Pixels:
-    """Return the (size, length) weights of a triangle filter, widened when it shrinks a span."""
-    ratio = (stop - start) / size
-    centres = (start - 0.5 + (np.arange(size) + 0.5) * ratio).astype(np.float32)
-    distances = np.abs(np.arange(length, dtype=np.float32) - centres[:, None])
-    weights = np.maximum(np.float32(max(ratio, 1)) - distances, 0)
-    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
-
-
-def _samples(
-    start: float, stop: float, size: int, length: int
-) -> tuple[NDArray[np.intp], float, float]:
-    """Pick at least three source pixels for each result, and give the span in their terms."""
-    ratio = (stop - start) / size
-    step = max(int(ratio / 3), 1)
-    border = int(ratio) + 2 * step
-    indices = np.arange(int(np.floor(start)) - border, int(np.ceil(stop)) + border, step)
-    origin = indices[0] + 0.5 - step / 2
-    return np.clip(indices, 0, length - 1), (start - origin) / step, (stop - origin) / step
+def _white(image: NDArray[Any]) -> int:
+    return 1 if image.dtype.kind == "f" else (1 << 8 * image.itemsize) - 1
 
 
 def resample_mask(
@@ -224,23 +179,17 @@ def resample_mask(
 ) -> NDArray[np.bool_]:
     """Return the mask under each pixel of ``resample(image, box, shape)``."""
     rows, columns = _nearest(mask.shape, image_shape, box, shape)
-    return _take(mask, rows, columns)
+    return mask[rows].take(columns, axis=1)
+
+
+def pixel_centres(box: Box, shape: tuple[int, int], axis: int) -> NDArray[np.float64]:
+    """Return where the rows or columns of ``resample(image, box, shape)`` lie in the image."""
+    return box[axis] + np.arange(0.5, shape[axis]) / shape[axis] * (box[axis + 2] - box[axis])
 
 
 def _nearest(
     source_shape: tuple[int, ...], image_shape: tuple[int, ...], box: Box, shape: tuple[int, int]
-) -> list[NDArray[np.intp]]:
-    indices = []
+) -> Iterator[NDArray[np.intp]]:
     for axis in (0, 1):
-        centres = box[axis] + (np.arange(shape[axis]) + 0.5) / shape[axis] * (
-            box[axis + 2] - box[axis]
-        )
-        scaled = centres * source_shape[axis] / image_shape[axis]
-        indices.append(np.clip(scaled.astype(int), 0, source_shape[axis] - 1))
-    return indices
-
-
-def sample_pixels(image: NDArray[Any], box: Box, shape: tuple[int, int]) -> Pixels:
-    """Like `resample`, but take the nearest pixel, so that the image's size costs nothing."""
-    rows, columns = _nearest(image.shape, image.shape, box, shape)
-    return np.asarray(_take(image, rows, columns) / _white(image), np.float32)
+        scaled = pixel_centres(box, shape, axis) * source_shape[axis] / image_shape[axis]
+        yield np.minimum(np.maximum(scaled.astype(np.intp), 0), source_shape[axis] - 1)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._disc_vectors import PATCH_RADII
-from ._filters import smooth_patch
+from ._disc_vectors import DISC_MEAN, PATCH_RADII, mean_over
+from ._filters import smooth
 from ._pictures import Pixels
 
 _POOR = 0.5
@@ -13,6 +13,7 @@ _POOR = 0.5
 _SHARP = 0.44
 _WELL_LIT = 0.4
 _CLIPPED, _MOST_CLIPPED = 0.98, 0.8
+_TO_THE_EDGE = mean_over(PATCH_RADII < 1.05)
 
 
 class Quality(NamedTuple):
@@ -31,11 +32,11 @@ def has_retinal_colours(colours: Pixels) -> bool:
 
 def assess(patch: Pixels) -> Quality:
     """Score a `disc_patch`."""
-    disc = patch[PATCH_RADII < 1]
+    colours = patch.transpose(2, 0, 1).reshape(3, -1)
     focus = min(_fine_detail(patch) / _SHARP, 1.0)
-    light = min(float(disc.mean(axis=0).max()) / _WELL_LIT, 1.0)
+    light = min(float((colours @ DISC_MEAN).max()) / _WELL_LIT, 1.0)
     # Good photographs often clip red, and green within the cup. The rim must keep its green.
-    headroom = max(1 - float(np.mean(disc[:, 1] > _CLIPPED)) / _MOST_CLIPPED, 0.0)
+    headroom = max(1 - float((colours[1] > _CLIPPED) @ DISC_MEAN) / _MOST_CLIPPED, 0.0)
     faults = {
         "the disc is blurred": focus,
         "the disc is underexposed": light,
@@ -48,6 +49,6 @@ def assess(patch: Pixels) -> Quality:
 def _fine_detail(patch: Pixels) -> float:
     """Compare detail of a vessel's width with detail of a cup's, which blur changes far less."""
     grey = patch[..., 1] + 0.25 * patch[..., 0]
-    fine, middle, coarse, broad = (smooth_patch(grey, sigma) for sigma in (1.0, 2.0, 4.0, 8.0))
-    disc = PATCH_RADII < 1.05
-    return float(np.abs(fine - middle)[disc].mean() / (np.abs(coarse - broad)[disc].mean() + 1e-9))
+    fine, middle, coarse, broad = (smooth(grey, sigma) for sigma in (1.0, 2.0, 4.0, 8.0))
+    small, large = (_TO_THE_EDGE @ np.abs(band).ravel() for band in (fine - middle, coarse - broad))
+    return float(small / (large + 1e-9))

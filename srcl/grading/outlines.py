@@ -122,7 +122,10 @@ def _fit_into(disc: DiscFrame, center: Floats, offsets: Floats, ratio: float) ->
     points = np.array([middle, center[1]]) + offsets * height / np.ptp(offsets[:, 0])
     for _ in range(_FITTING_ROUNDS if height else 0):
         reach = np.interp(np.arctan2(*points.T), ANGLES, disc.radii, period=2 * np.pi)
-        points *= np.minimum(reach / np.maximum(np.hypot(*points.T), 1e-12), 1)[:, None]
+        shrinkage = np.minimum(reach / np.maximum(np.hypot(*points.T), 1e-12), 1)
+        if shrinkage.min() == 1:
+            break
+        points *= shrinkage[:, None]
         points[:, 0] = middle + (points[:, 0] - middle) * height / np.ptp(points[:, 0])
     return np.asarray(points)
 
@@ -139,5 +142,5 @@ def measure_cup(cup: Floats, disc: DiscFrame) -> dict[str, float]:
 
 
 def _area(points: Floats) -> float:
-    down, across = points.T
-    return float(abs(down @ np.roll(across, 1) - across @ np.roll(down, 1)) / 2)
+    down, across = np.concatenate([points, points[:1]]).T
+    return float(abs(down[1:] @ across[:-1] - across[1:] @ down[:-1]) / 2)
