@@ -1,5 +1,6 @@
 """From a patch round an optic disc to the numbers that tell how far its cup reaches."""
 
+import math
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -144,7 +145,7 @@ def _slopes(surface: Pixels, sigma: float) -> _Maps:
     """Return the steepness and the inward slope, relative to the usual."""
     down, across, outward = _gradient(surface, sigma)
     squares = down**2 + across**2
-    return _Maps(np.sqrt(squares), -outward, max(np.sqrt(_INNER_MEAN @ squares.ravel()), 1e-6))
+    return _Maps(np.sqrt(squares), -outward, max(math.sqrt(_INNER_MEAN @ squares.ravel()), 1e-6))
 
 
 def _vessel_courses(green: Pixels, closed: Pixels) -> _Maps:

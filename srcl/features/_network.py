@@ -37,8 +37,8 @@ def normalise(rgb: Pixels, visible: NDArray[np.bool_]) -> Pixels:
     weight = np.ascontiguousarray(visible, np.float32)
     view = np.empty((*visible.shape, 4), np.float32)
     rank = BLOCK * -(-max(visible.shape) // (BLOCK * _PIXELS_PER_RANK))
-    down, across = (_blur_factors(size, rank) for size in visible.shape)
-    _core.remove_lighting(planes, weight, *down, *(factor.T.copy() for factor in across), view)
+    down, (spread, gather) = (_blur_factors(size, rank) for size in visible.shape)
+    _core.remove_lighting(planes, weight, *down, spread.T.copy(), gather.T.copy(), view)
     return view
 
 

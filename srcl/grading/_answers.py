@@ -344,7 +344,7 @@ class AnswersMixin:
         given = Photographs.given(images, masks, eyes)
         measured = given.measure(self.features_, self.n_jobs)
         explanation = assessor.explain(given.stack(measured))
-        graded = GradedPart(explanation.grades, np.empty(0), explanation)
+        graded = GradedPart(explanation.grades, explanation)
         self._warn(given, measured, [graded.notes(index) for index in range(len(given))])
         return explanation
 

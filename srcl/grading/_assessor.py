@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from srcl.grading._folds import spread_evenly
 from srcl.grading._grades import UNLIMITED, Limits, as_threshold, class_grades, nearest_class
 from srcl.grading._neighbors import ReferenceSpace
 from srcl.grading._pipelines import transform, unwrap
-from srcl.grading._shift import FEWEST_IMAGES, is_shifted
+from srcl.grading._shift import FEWEST_IMAGES
 from srcl.grading._warn import warn_user
 from srcl.grading.explanation import Explanation
 from srcl.grading.outlines import mean_cups
@@ -43,12 +44,18 @@ _MOST_COMPARED = 500
 _MOST_UNFAMILIAR = 0.3
 
 
-class GradedPart(NamedTuple):
+@dataclass(eq=False)
+class GradedPart:
     """Some images' grades, with what foretells their errors."""
 
     grades: Floats
-    signs: Floats
     explanation: Explanation | None
+    find_signs: Callable[[], Floats] | None = None
+
+    @cached_property
+    def signs(self) -> Floats:
+        """They cost more than the grades, and only intervals and chances need them."""
+        return self.find_signs() if self.find_signs else np.empty((len(self.grades), 0))
 
     def cups(self, reference_cups: Floats) -> Floats:
         weights = None if self.explanation is None else self.explanation.weights
@@ -90,10 +97,10 @@ class Assessor:
             part = vectors[rows]
             found = self.explain(part) if self.can_explain else None
             grades = self._predict(part) if found is None else found.grades
-            if self.calibration is None:
-                yield GradedPart(grades, np.empty((len(grades), 0)), found)
+            if (known := self.calibration) is None:
+                yield GradedPart(grades, found)
             else:
-                yield GradedPart(grades, self.calibration.signs_of(grades, part, space), found)
+                yield GradedPart(grades, found, partial(known.signs_of, grades, part, space))
 
     def intervals(self, graded: GradedPart, confidence: float) -> Floats:
         assert self.calibration is not None
@@ -146,7 +153,9 @@ class Assessor:
         wanted = check_number(sensitivity, "sensitivity", maximum=1, strict=True)
         assert self.calibration is not None
         known = self.calibration
-        chances = self.exceedance(GradedPart(known.held_out.predicted, known.signs, None), level)
+        chances = self.exceedance(
+            GradedPart(known.held_out.predicted, None, lambda: known.signs), level
+        )
         cases = np.sort(chances[known.manual >= level - 1e-9])
         if not cases.size:
             raise ValueError(
@@ -175,7 +184,7 @@ class Assessor:
         sample = np.array([vectors[row] for row in spread_evenly(len(vectors), _MOST_COMPARED)])
         placed = space.place(sample)
         is_unlike = space.older is None and space.find_unfamiliar(placed).mean() > _MOST_UNFAMILIAR
-        is_told = is_unlike or is_shifted(placed, space.vectors, space.grades)
+        is_told = is_unlike or space.shift_test.is_shifted(placed)
         return [UNLIKE_BATCH] if is_told else []
 
     def _predict(self, vectors: NDArray[Any]) -> Floats:

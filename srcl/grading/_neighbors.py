@@ -13,6 +13,7 @@ from sklearn.utils import gen_batches
 from srcl.grading._distances import Floats, squared_euclidean_between
 from srcl.grading._folds import Indices
 from srcl.grading._pipelines import transform, unwrap
+from srcl.grading._shift import ShiftTest
 
 # Of the typical distance between references. Features in single precision differ by far less.
 _COPY_DISTANCE = 1e-4
@@ -30,8 +31,8 @@ class ReferenceSpace:
 
     steps: list[Any]
     vectors: Floats
-    grades: Floats
     familiar_distance: float
+    shift_test: ShiftTest
     first_row: int = 0
     older: Any = None
 
@@ -45,8 +46,8 @@ class ReferenceSpace:
             steps, core = core.scalers_, core.local_
         if not hasattr(core, "references_"):
             return None
-        grades, familiar_distance = core.reference_grades_, core.familiar_distance_
-        return cls(steps, core.references_, grades, familiar_distance, first_row, older)
+        known = core.references_, core.familiar_distance_, core._shift_test
+        return cls(steps, *known, first_row, older)
 
     def place(self, vectors: Any) -> Floats:
         return np.asarray(transform(self.steps, vectors), dtype=np.float64)

@@ -36,6 +36,7 @@ from srcl.grading._paper import published_settings
 from srcl.grading._predictor import Predictor
 from srcl.grading._references import ReferenceSet
 from srcl.grading._scales import Scales, find_outliers, limit_outliers, measure_scales
+from srcl.grading._shift import ShiftTest
 from srcl.grading._tables import TableMixin, name_column
 from srcl.grading._warn import warn_user
 from srcl.grading.explanation import Explanation
@@ -362,6 +363,7 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
     def _restore(self) -> None:
         """Rebuild what is derived from the public fitted state."""
         distances = SquaredDistances(self._distance_in_use(), self.references_, self.bandwidth_)
+        self._shift_test = ShiftTest(self.references_, self.reference_grades_)
         self._reference_set = ReferenceSet(
             self.references_, self.center_, self.sum_penalty_, distances
         )

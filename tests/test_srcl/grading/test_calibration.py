@@ -19,7 +19,9 @@ def simulate(n_known, manual_of, *, seed=0, n_new=4000, classes=None):
     held_out = HeldOut(np.arange(n_known), predicted[:n_known])
     values = class_grades(classes)
     known = calibrate(held_out, manual[:n_known], limits=(-99, 99), class_grades=values)
-    new = GradedPart(predicted[n_known:], known.signs_of(predicted[n_known:], None, None), None)
+    new = GradedPart(
+        predicted[n_known:], None, lambda: known.signs_of(predicted[n_known:], None, None)
+    )
     return Assessor(None, known, classes), new, manual[n_known:]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from srcl import SRCLRegressor
-from srcl.grading._shift import is_shifted
+from srcl.grading._shift import ShiftTest
 
 
 def draw(rng, n_rows, n_features, tails="normal"):
@@ -20,7 +20,7 @@ def test_batches_like_the_references_seldom_warn(n_references, n_batch, n_featur
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(40):
         known, batch = (draw(rng, n, n_features, tails) for n in (n_references, n_batch))
-        alarms += is_shifted(batch, known, known[:, 0])
+        alarms += ShiftTest(known, known[:, 0]).is_shifted(batch)
     assert alarms <= 1
 
 
@@ -33,6 +33,15 @@ def test_a_shift_that_no_single_row_shows_is_told_once():
         rows = model.assess(batch)
     assert len(caught) == 1 and not any(row["warnings"] for row in rows)
     assert model.batch_warnings(batch[:9]) == []
+
+
+def test_a_model_that_is_fitted_again_compares_batches_with_its_new_references():
+    rng = np.random.default_rng(0)
+    known, batch = draw(rng, 200, 20), draw(rng, 40, 20)
+    model = SRCLRegressor().fit(known, known[:, 0])
+    assert model.batch_warnings(batch) == []
+    known[:, 10:] += 0.2
+    assert len(model.fit(known, known[:, 0]).batch_warnings(batch)) == 1
 
 
 def test_sicker_patients_and_one_wild_row_are_no_shift():
