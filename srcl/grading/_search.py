@@ -152,7 +152,8 @@ class SettingsSearch:
             # A path that stops at a penalty, not at a step, gains most from a strong constraint.
             objectives = (each.trial.objective for each in plain.candidates)
             by_penalty = [row for row, each in enumerate(objectives) if each.lars_steps is None]
-            scores = constrain(finalists + others + by_penalty, _RANGE_FACTORS, max_iterations)
+            constrain(finalists + others, _RANGE_FACTORS, max_iterations)
+            scores = constrain(by_penalty, _STRONG_RANGE_FACTORS, max_iterations)
         return scores
 
     def _finish(self, scores: Scores) -> Scores:
