@@ -87,6 +87,16 @@ class Network(nn.Module):
         }
         np.savez(path, **layers)
 
+    def load(self, path: Path) -> None:
+        """Read what `export` wrote."""
+        with np.load(path) as layers:
+            self.load_state_dict(
+                {
+                    f"{name}.weight": torch.tensor(layers[name]).permute(3, 2, 0, 1)
+                    for name in layers
+                }
+            )
+
 
 def masked(features: Tensor, used: Tensor | None) -> Tensor:
     return features if used is None else features * used

@@ -1,6 +1,6 @@
 """Train the network of `despeckle` on generated scenes, and write the weights that ship.
 
-It takes about 130 minutes on one core, and needs PyTorch. The run is seeded and counts steps, not
+It takes two to three hours on one core, and needs PyTorch. The run is seeded and counts steps, not
 seconds, so the same libraries on the same kind of CPU give the same weights.
 """
 
@@ -61,12 +61,13 @@ LATER = Stage(
     speckle_floor=0.02,
 )
 CAREFUL = LATER._replace(n_rounds=13, rates=(LATER.rates[1], 0), shares=scenes.CAREFUL_SHARES)
-LAST = LATER._replace(n_rounds=13, rates=(9e-4, 0), shares=scenes.LAST_SHARES)
+LAST = LATER._replace(n_rounds=10, rates=(9e-4, 0), shares=scenes.LAST_SHARES)
 ROUNDS = [
     (stage, rates)
     for stage in (FIRST, LATER, CAREFUL, LAST)
     for rates in itertools.pairwise(np.linspace(*stage.rates, stage.n_rounds + 1).tolist())
 ]
+ROUNDS_BEFORE_LAST = len(ROUNDS) - LAST.n_rounds
 
 
 def batch(
@@ -119,13 +120,17 @@ def report(network: Network, validation: dict[str, Tensor]) -> str:
 class Training:
     """The network, the running mean of its weights, which is what ships, and their optimizers."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier_weights: Path | None = None) -> None:
+        """Start at the first stage or, given the weights of the earlier ones, at the last."""
         torch.manual_seed(SEED)
         self.network = Network()
+        if earlier_weights:
+            self.network.load(earlier_weights)
         self.averaged = copy.deepcopy(self.network)
         self.optimizers = [Soap(weight) for weight in self.network.parameters()]
         self.pool = np.empty((0, 2, scenes.SIZE, scenes.SIZE), np.float16)
-        self.n_rounds = self.n_steps = 0
+        self.n_rounds = ROUNDS_BEFORE_LAST if earlier_weights else 0
+        self.n_steps = 0
 
     def run(self, stage: Stage, rates: tuple[float, float]) -> None:
         self.network.has_ramp = self.averaged.has_ramp = stage.has_ramp
@@ -156,18 +161,26 @@ def main() -> None:
     parser.add_argument(
         "--checkpoint", type=Path, help="a file of your own, to stop and go on from"
     )
+    parser.add_argument(
+        "--last-stage-from", type=Path, help="weights to take in place of the earlier stages"
+    )
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    resumes = arguments.checkpoint and arguments.checkpoint.exists()
-    training = torch.load(arguments.checkpoint, weights_only=False) if resumes else Training()
+    if arguments.checkpoint and arguments.checkpoint.exists():
+        training = torch.load(arguments.checkpoint, weights_only=False)
+    else:
+        training = Training(arguments.last_stage_from)
     validation = validation_scenes()
     for stage, rates in ROUNDS[training.n_rounds :]:
         training.run(stage, rates)
         training.averaged.export(arguments.output)
+        print(f"Round {training.n_rounds}: {report(training.averaged, validation)}", flush=True)
+        if training.n_rounds == ROUNDS_BEFORE_LAST:
+            # Only the written weights carry over, so that the last stage can be rerun alone.
+            training = Training(arguments.output)
         if arguments.checkpoint:
             torch.save(training, arguments.checkpoint)
-        print(f"Round {training.n_rounds}: {report(training.averaged, validation)}", flush=True)
 
 
 if __name__ == "__main__":
