@@ -117,7 +117,9 @@ def round_extremes(const float[:, :, ::1] planes, int width, float sign, float[:
                     target[z, y, x] = sign * highest[y * pitch + x]
 
 
-cdef inline vf add_pixel(vf sums, float weight, const float *lanes, Py_ssize_t pixel) noexcept nogil:
+cdef inline vf add_pixel(
+    vf sums, float weight, const float *lanes, Py_ssize_t pixel
+) noexcept nogil:
     return vf_fma(vf_set(weight), vf_load(lanes + FLOAT_LINE * pixel), sums)
 
 

@@ -55,7 +55,6 @@ class Disc(Ellipse):
     Examples
     --------
     >>> from srcl.features import Disc
-    >>> from srcl.features import Disc
     >>> Disc((49.5, 29.5), (22, 20), 0.9).box
     (28.0, 10.0, 72.0, 50.0)
     """

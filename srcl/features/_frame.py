@@ -39,7 +39,6 @@ class DiscFrame:
     Examples
     --------
     >>> from srcl.features import DiscFrame
-    >>> from srcl.features import DiscFrame
     >>> DiscFrame((10, 20, 50, 60), "right", (100, 100)).to_picture([0, 1])
     array([30., 20.])
     """

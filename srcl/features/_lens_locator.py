@@ -44,7 +44,6 @@ class Lens(Ellipse):
     Examples
     --------
     >>> from srcl.features import Lens
-    >>> from srcl.features import Lens
     >>> Lens((49.5, 29.5), (40, 20), 0.9, "left").box
     (10.0, 10.0, 90.0, 50.0)
     """

@@ -104,7 +104,7 @@ def test_bad_parameter_is_named(features, name):
 @pytest.mark.parametrize("box", [(10.3, 20.6, 30.1, 44.2), (40, 33.5, 850, 940.25)])
 def test_resampling_keeps_positions(box):
     rows, columns = (np.indices((1000, 1000)) + 0.5) / 1000
-    result = resample(np.dstack([rows, columns, rows]), box, (16, 16)) * 1000
+    result = resample(as_image(np.dstack([rows, columns, rows])), box, (16, 16)) * 1000
     centres = (np.arange(16) + 0.5) / 16
     atol = 0.01 * (box[2] - box[0]) / 16 + 0.1
     np.testing.assert_allclose(result[:, 0, 0], box[0] + centres * (box[2] - box[0]), atol=atol)

@@ -1,19 +1,48 @@
 import numpy as np
-from scipy import signal
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
 from srcl.features import _network
 
+LAYERS = [name for name in _network._weights() if not name.endswith("_bias")]
 
-def test_convolution_matches_scipy():
-    features = np.random.default_rng(0).normal(size=(16, 32, 4)).astype(np.float32)
-    weights = _network._weights()
-    kernels = np.moveaxis(weights["halve0"].reshape(3, 3, 4, -1), 3, 0)
-    padded = np.pad(features, ((1, 1), (1, 1), (0, 0)))
-    sums = np.dstack([signal.correlate(padded, kernel, "valid") for kernel in kernels])
-    expected = np.maximum(sums + weights["halve0_bias"], 0)
-    for stride in (1, 2):
-        result = _network._convolve(features, "halve0", stride)
-        np.testing.assert_allclose(result, expected[::stride, ::stride], atol=1e-4)
+
+@pytest.mark.parametrize("shape", [(2, 2), (6, 10), (4, 16)])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_each_layer_matches_its_twin(isa, layer, shape):
+    weights, bias = (_network._weights()[name].astype(float) for name in (layer, f"{layer}_bias"))
+    side = 3 if layer.startswith(("halve", "down", "up")) else 1
+    features = np.random.default_rng(0).normal(size=(*shape, len(weights) // side**2))
+    padded = np.pad(features, [(side // 2, side // 2)] * 2 + [(0, 0)])
+    windows = sliding_window_view(padded, (side, side), (0, 1)).transpose(0, 1, 3, 4, 2)
+    sums = windows.reshape(*shape, -1) @ weights + bias
+    features = features.astype(np.float32)
+    np.testing.assert_allclose(_network._mix(features, layer), sums, atol=1e-4)
+    halved = _network._convolve(features, layer, stride=2)
+    np.testing.assert_allclose(halved, np.maximum(sums[::2, ::2], 0), atol=1e-4)
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.7, 1])
+@pytest.mark.parametrize("shape", [(64, 64), (96, 128), (16, 256)])
+def test_the_view_matches_its_twin(isa, shape, share):
+    rng = np.random.default_rng(0)
+    planes, visible = rng.random((3, *shape)) ** 4, rng.random(shape) < share
+
+    def local_mean(values):
+        sums, cover = (
+            ndimage.gaussian_filter(1.0 * each, 16, mode="nearest", axes=(-2, -1))
+            for each in (values * visible, visible)
+        )
+        return sums / (cover + 1e-4)
+
+    detail = np.log(planes + 0.12 * local_mean(planes.max(axis=0)) + 1e-4)
+    detail -= local_mean(detail)
+    detail /= local_mean(np.abs(detail[:2]).mean(axis=0)) + 0.004
+    expected = np.dstack([*(np.arcsinh(detail) * visible), visible])
+    view = _network.normalise(planes.transpose(1, 2, 0), visible)
+    # Lone visible pixels divide by almost nothing, which magnifies the blur's small error.
+    np.testing.assert_allclose(view, expected, atol=3e-3 if share < 0.01 else 1e-3)
 
 
 def test_view_ignores_exposure_and_what_is_not_visible():
