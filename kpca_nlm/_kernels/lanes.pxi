@@ -4,9 +4,9 @@
 from libc.string cimport memset
 
 from srcl._runtime.simd cimport (
-    VF_LANES, flush_denormals, restore_denormals, vf, vf_add, vf_add_bits, vf_bits_as_int, vf_div,
-    vf_exp2, vf_fma, vf_fnma, vf_int_as_bits, vf_keep_lt, vf_max, vf_min, vf_mul, vf_set,
-    vf_set_bits, vf_shift_bits, vf_sub, vf_sub_bits,
+    VF_LANES, flush_denormals, prefetch, restore_denormals, vf, vf_add, vf_add_bits, vf_bits_as_int,
+    vf_div, vf_exp2, vf_exp2_fixed, vf_fma, vf_fnma, vf_int_as_bits, vf_keep_lt, vf_keep_lt_bits,
+    vf_max, vf_min, vf_mul, vf_set, vf_set_bits, vf_shift_bits, vf_sub, vf_sub_bits,
 )
 
 # A function that returns `inlined` is void, and is copied into each caller whatever its size. Its
@@ -24,6 +24,7 @@ cdef extern from *:
 
 cdef enum:
     LARGEST_GROUP = 5  # the most shifts that a loop can take together in 16 registers
+    CACHE_LINE_FLOATS = 16
 
 
 cdef inline Py_ssize_t next_group(Py_ssize_t left) noexcept nogil:
@@ -32,6 +33,13 @@ cdef inline Py_ssize_t next_group(Py_ssize_t left) noexcept nogil:
         return 1
     cdef Py_ssize_t n_groups = (left - 1) // LARGEST_GROUP + 1
     return LARGEST_GROUP if left > 4 * n_groups else 4 if left > 3 * n_groups else 3
+
+
+# GCC drops a call that only prefetches, so every function of that kind must be `inlined`.
+cdef inlined prefetch_vectors(const vf *first, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range((count * VF_LANES + CACHE_LINE_FLOATS - 1) // CACHE_LINE_FLOATS):
+        prefetch(<const float *> first + CACHE_LINE_FLOATS * line)
 
 
 cdef inline vf *as_vectors(const float[::1] array) noexcept nogil:

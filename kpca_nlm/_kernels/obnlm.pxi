@@ -91,6 +91,7 @@ cdef void obnlm_restore_slice(
 ) noexcept nogil:
     cdef Py_ssize_t at, row = 0, x = 0
     cdef Piece piece
+    prefetch_next_slice(grid, band, grid.sums + first, grid.values + first)
     while row < grid.n_rows:
         at, piece = first + grid.rows[row] + x, next_piece(grid, x)
         if piece.height == 3:

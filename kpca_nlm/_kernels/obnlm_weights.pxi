@@ -5,8 +5,6 @@
 # next, so each slice is compared once and serves every patch that holds it. No sum is a running
 # one, so none drifts. A patch is addressed by its first pixel.
 
-from libc.math cimport INFINITY
-
 cdef enum:
     # How a patch distance is summed. EXPANDED is Pearson's as a^2 / b - 2 a + b, in which only the
     # first term joins the two patches: one multiply-add a pixel, but less precise for a small h.
@@ -76,6 +74,21 @@ cdef inline Py_ssize_t hop_to(const Band *band, Py_ssize_t row, Py_ssize_t *reac
     cdef Py_ssize_t hop = band.rows[row] - reached[0]
     reached[0] = band.rows[row]
     return hop
+
+
+cdef inlined prefetch_next_slice(
+    const GridLine *grid, const Band *band, const vf *own, const vf *candidates
+) noexcept nogil:
+    """Ask for the rows that the next slice is first to read, too far apart for a CPU to foresee."""
+    prefetch_vectors(own + grid.stride, grid.size)
+    prefetch_vectors(candidates + grid.stride + band.rows[band.n_rows - 1], band.window + grid.size)
+
+
+cdef inlined prefetch_means(const Band *band, const vf *own) noexcept nogil:
+    cdef Py_ssize_t row
+    prefetch(own)
+    for row in range(max(band.n_rows - 2, 0), band.n_rows):
+        prefetch_vectors(own + band.rows[row], band.window)
 
 
 cdef inline Piece next_piece(const GridLine *grid, Py_ssize_t x) noexcept nogil:
@@ -169,6 +182,8 @@ cdef void obnlm_compare(
     cdef Py_ssize_t y, row, x, at
     cdef Piece piece
     for y in range(n_slices):
+        at = first + y * grid.stride
+        prefetch_next_slice(grid, band, grid.squares + at, grid.inverses + at)
         row = x = 0
         while row < grid.n_rows:
             at = first + y * grid.stride + grid.rows[row] + x
@@ -204,16 +219,18 @@ cdef inline Py_ssize_t next_slot(const GridLine *grid, Py_ssize_t slot) noexcept
 cdef void obnlm_exponents(
     const GridLine *grid, const Band *band, const vf *head, Py_ssize_t slot, Py_ssize_t at
 ) noexcept nogil:
-    """Put log2 of a patch's weights in ``grid.heads``, far below zero where the means differ."""
+    """Put a patch's weights in ``grid.heads``, as ``vf_exp2_fixed`` takes them."""
     cdef Py_ssize_t k, t, row, dx, window = band.window, done = 0
-    cdef vf scale = vf_set(-grid.gain / (grid.depth * grid.n_rows * grid.size))
-    cdef vf mean_gain = vf_set(-grid.gain if grid.form == OBNLM_EXPANDED else 0)
+    cdef float unit = 1 << 23, gain = grid.gain * unit
+    cdef vf scale = vf_set(-gain / (grid.depth * grid.n_rows * grid.size))
+    cdef vf mean_gain = vf_set(-gain if grid.form == OBNLM_EXPANDED else 0)
     cdef vf mean = grid.means[at], ratio = vf_set(grid.mean_ratio), total
-    # A mean's room within these bounds is magnified, until any lack of it rules a candidate out.
-    cdef vf steep = vf_set_bits((127 + 84) << 23), last_bit = vf_set_bits(1)  # 2^84
-    cdef vf low = vf_add_bits(vf_mul(vf_mul(mean, ratio), vf_sub(vf_set(0), steep)), last_bit)
-    cdef vf high = vf_sub_bits(vf_mul(vf_mul(mean, vf_div(vf_set(1), ratio)), steep), last_bit)
-    cdef vf bias = vf_mul(vf_mul(mean, vf_set(-2)), mean_gain)
+    cdef vf bias = vf_fma(vf_mul(mean, vf_set(-2)), mean_gain, vf_set(127 * unit))
+    # Positive floats are ordered as their bits are. Moving the first allowed mean to the least
+    # integer wraps the lower ones round to the top, so one comparison tests both bounds.
+    cdef vf first = vf_add_bits(vf_mul(mean, ratio), vf_set_bits(1))
+    cdef vf move = vf_sub_bits(vf_set(-0.0), first)
+    cdef vf stop = vf_add_bits(vf_max(vf_mul(mean, vf_div(vf_set(1), ratio)), first), move)
     cdef vf *out = grid.heads
     cdef const vf *cells[3]
     cdef const vf *means
@@ -235,11 +252,11 @@ cdef void obnlm_exponents(
         for dx in range(window):
             mean = means[dx]
             total = vf_add(vf_add(head[t], cells[0][t]), vf_add(cells[1][t], cells[2][t]))
-            total = vf_fma(scale, total, vf_fma(mean_gain, mean, bias))
-            out[t] = vf_min(total, vf_min(vf_fma(mean, steep, low), vf_fnma(mean, steep, high)))
+            total = vf_max(vf_fma(scale, total, vf_fma(mean_gain, mean, bias)), vf_set(0))
+            out[t] = vf_keep_lt_bits(vf_add_bits(mean, move), stop, vf_int_as_bits(total))
             t += 1
     if band.own >= 0:
-        out[band.own] = vf_set(-INFINITY)
+        out[band.own] = vf_set(0)
 
 
 cdef void obnlm_weigh(const GridLine *grid, const Band *band, Py_ssize_t patch) noexcept nogil:
@@ -248,7 +265,7 @@ cdef void obnlm_weigh(const GridLine *grid, const Band *band, Py_ssize_t patch) 
     cdef vf *weights = band.weights + patch * band.n_shifts
     cdef vf weight, total = vf_set(0), largest = grid.largest[patch]
     for t in range(band.n_shifts):
-        weights[t] = weight = vf_exp2(exponents[t])
+        weights[t] = weight = vf_exp2_fixed(exponents[t])
         total, largest = vf_add(total, weight), vf_max(largest, weight)
     grid.totals[patch], grid.largest[patch] = vf_add(grid.totals[patch], total), largest
 
@@ -267,6 +284,7 @@ cdef void obnlm_weigh_band(const GridLine *grid, const Band *band, Py_ssize_t at
             obnlm_compare(whole, head, grid, band, first + n_head * grid.stride, grid.step - n_head)
         if patch >= 0:
             obnlm_exponents(grid, band, head, slot, at + patch * grid.step * grid.stride)
+            prefetch_means(band, grid.means + at + (patch + 1) * grid.step * grid.stride)
             obnlm_weigh(grid, band, patch)
 
 

@@ -122,9 +122,21 @@ SIMD vf vf_keep_lt(vf a, vf b, vf x) {
     return _mm_and_ps(_mm_cmplt_ps(a, b), x);
 #endif
 }
+SIMD vf vf_keep_lt_bits(vf a, vf b, vf x) {
+#if VF_LANES == 16
+    return _mm512_maskz_mov_ps(
+        _mm512_cmplt_epi32_mask(X86_FLOAT_TO_BITS(a), X86_FLOAT_TO_BITS(b)), x);
+#else
+    return X86(and_ps)(
+        X86_BITS_TO_FLOAT(X86(cmpgt_epi32)(X86_FLOAT_TO_BITS(b), X86_FLOAT_TO_BITS(a))), x);
+#endif
+}
+SIMD vf vf_and_bits(vf a, vf b) { return X86(and_ps)(a, b); }
+SIMD vf vf_or_bits(vf a, vf b) { return X86(or_ps)(a, b); }
 SIMD vf vf_shift_bits(vf a, int count) {
     return X86_BITS_TO_FLOAT(X86(slli_epi32)(X86_FLOAT_TO_BITS(a), count));
 }
+SIMD void prefetch(const void *p) { _mm_prefetch((const char *)p, _MM_HINT_T0); }
 SIMD unsigned flush_denormals(void) {
     unsigned mode = _mm_getcsr();
     _mm_setcsr(mode | 0x8040);
@@ -179,9 +191,20 @@ SIMD vf vf_set_bits(unsigned a) { return vreinterpretq_f32_u32(vdupq_n_u32(a)); 
 SIMD vf vf_keep_lt(vf a, vf b, vf x) {
     return vreinterpretq_f32_u32(vandq_u32(vcltq_f32(a, b), vreinterpretq_u32_f32(x)));
 }
+SIMD vf vf_keep_lt_bits(vf a, vf b, vf x) {
+    uint32x4_t less = vcltq_s32(vreinterpretq_s32_f32(a), vreinterpretq_s32_f32(b));
+    return vreinterpretq_f32_u32(vandq_u32(less, vreinterpretq_u32_f32(x)));
+}
+SIMD vf vf_and_bits(vf a, vf b) {
+    return vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
+}
+SIMD vf vf_or_bits(vf a, vf b) {
+    return vreinterpretq_f32_u32(vorrq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
+}
 SIMD vf vf_shift_bits(vf a, int count) {
     return vreinterpretq_f32_s32(vshlq_s32(vreinterpretq_s32_f32(a), vdupq_n_s32(count)));
 }
+SIMD void prefetch(const void *p) { (void)p; }
 /* Denormals cost little on 64-bit Arm. */
 SIMD unsigned flush_denormals(void) { return 0; }
 SIMD void restore_denormals(unsigned mode) { (void)mode; }
@@ -191,6 +214,16 @@ SIMD void restore_denormals(unsigned mode) { (void)mode; }
 #endif
 
 #define VD_LANES (VF_LANES / 2)
+
+SIMD vf vf_exp2_fixed(vf a) {
+    /* The whole part already lies in the exponent's bits, and the fraction in the mantissa's. */
+    vf m = vf_or_bits(vf_and_bits(a, vf_set_bits(0x007fffff)), vf_set(1.0f));
+    vf p = vf_fma(vf_set(1.3430606e-02f), m, vf_set(-1.4868560e-03f));
+    p = vf_fma(p, m, vf_set(1.6516047e-01f));
+    p = vf_fma(p, m, vf_set(3.1346176e-01f));
+    p = vf_fma(p, m, vf_set(5.0943403e-01f));
+    return vf_mul(p, vf_and_bits(a, vf_set_bits(0x7f800000)));
+}
 
 SIMD vf vf_exp2(vf x) {
     /* Adding 1.5 * 2^23 rounds to an integer and leaves it, plus the bias, in the low bits. */

@@ -36,6 +36,8 @@ cdef extern from "simd.h" nogil:
     vf vf_sub_bits(vf a, vf b)
     vf vf_shift_bits(vf a, int count)  # the bit pattern shifted left
     vf vf_keep_lt(vf a, vf b, vf x)  # x where a < b, else 0
+    vf vf_keep_lt_bits(vf a, vf b, vf x)  # the same, with a and b read as signed integers
+    vf vf_exp2_fixed(vf a)  # 2^x to 1e-5, where the bits of a are (x + 127) 2^23; 0 below -126
 
     vd vd_load(const double *p)
     void vd_store(double *p, vd a)
@@ -55,6 +57,8 @@ cdef extern from "simd.h" nogil:
     double vd_sum(vd a)
     vd vd_load_floats(const float *p)
     void vd_store_floats(float *p, vd a)
+
+    void prefetch(const void *p)  # a hint that p will be read soon; any address is allowed
 
     # For the calling thread. Pass the first one's result to the second before returning.
     unsigned flush_denormals()
