@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srcl._runtime import run_tasks
+from srcl._runtime.memory import aligned_empty
 
 Plane = NDArray[np.float32]
 Window = tuple[slice, ...]
@@ -92,14 +93,6 @@ def _split(
         size = (depth, height, _round_up(width, _WIDEST_VECTOR))
         tiles.append(Tile(window, (origin + start, *size, *strides[:2])))
     return tuple(tiles)
-
-
-def aligned_empty(*shape: int) -> Plane:
-    """Return an uncleared float32 array that starts on a cache line."""
-    size = math.prod(shape)
-    memory = np.empty(size + _WIDEST_VECTOR, np.float32)
-    skip = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[skip : skip + size].reshape(shape)
 
 
 def split_evenly(length: int, largest: int, unit: int = 1) -> list[slice]:

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Plane, aligned_empty, split_evenly
+from kpca_nlm._canvas import Plane, split_evenly
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean
 from srcl._runtime import checkpoint, with_helpers
+from srcl._runtime.memory import aligned_empty
 
 _LEVELS = 4
 # The convolutions reach 91 pixels from a cell, and the coarsest cell is 16 wide.

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from kpca_nlm import _core
 from srcl._runtime import effective_n_jobs, run_tasks
+from srcl._runtime.memory import aligned_empty
 
 Shape = tuple[int, ...]
 Vectors = NDArray[np.float32]
@@ -26,7 +27,6 @@ Worker = Callable[[Iterator[Sequence[Shape]]], Iterator[None]]
 WORK_PER_CALL = 10_000_000
 _LEAST_WORK_PER_THREAD = 100_000
 _SECONDS_PER_TURN = 0.25
-_ALIGNMENT = 64
 
 
 class Blocks:
@@ -67,8 +67,7 @@ class Blocks:
         returning it to the system, whose page faults would cost a tenth of the time.
         """
         sizes = [math.prod(shape) * self.lanes for shape in shapes]
-        memory = np.empty(sum(sizes) + _ALIGNMENT // 4, dtype=np.float32)
-        starts = itertools.accumulate(sizes, initial=-memory.ctypes.data % _ALIGNMENT // 4)
+        memory, starts = aligned_empty(sum(sizes)), itertools.accumulate(sizes, initial=0)
         return [
             memory[start : start + size].reshape(*shape, self.lanes)
             for start, size, shape in zip(starts, sizes, shapes, strict=False)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from .. import _core
+from .._runtime.memory import aligned_empty
 from ._filters import gaussian_matrix
 from ._pictures import Pixels
 
@@ -98,11 +99,9 @@ def _mix(features: Pixels, layer: str) -> Pixels:
 def _kernel_layer(layer: str) -> tuple[Pixels, Pixels, int]:
     weights, bias = _weights()[layer], _weights()[f"{layer}_bias"]
     filling = (0, -len(bias) % _WIDEST_VECTOR)
-    return (
-        np.ascontiguousarray(np.pad(weights, ((0, 0), filling))),
-        np.pad(bias, filling),
-        len(bias),
-    )
+    aligned = aligned_empty(len(weights), len(bias) + filling[1])
+    aligned[...] = np.pad(weights, ((0, 0), filling))
+    return aligned, np.pad(bias, filling), len(bias)
 
 
 @cache

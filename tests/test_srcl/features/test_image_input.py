@@ -7,7 +7,7 @@ from sklearn.exceptions import NotFittedError
 
 from srcl.datasets import make_discs
 from srcl.features import BagOfWords, DiscFeatures, LensFeatures, locate_disc, locate_lens
-from srcl.features._pictures import resample
+from srcl.features._pictures import as_image, resample
 
 DISC = make_discs(1, size=64, random_state=0)
 IMAGE, MASK = DISC.images[0], DISC.masks[0]
