@@ -1,8 +1,8 @@
 """Putting back the point echoes, such as wires and calcifications, that speckle cannot explain.
 
 The network gives a mean over all that a picture could show, so it dims a point that it is unsure
-of. This is a test at a constant false alarm rate instead, as in radar: a peak comes back whole if
-the speckle that was removed around it would all but never rise so high.
+of. This is a test at a constant false alarm rate instead, as in radar: a peak comes back if the
+speckle that was removed around it would all but never rise so high.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from kpca_nlm.despeckling._mosaic import spread
 LIMIT = 4.1
 # A point is as narrow as the beam, and a peak of speckle is wider by the root of 2.
 SHARPNESS_EXPONENT = 0.15
+# A peak that passes owes some of its height to speckle, so it regains only this share of its loss.
+SHARE = 0.9
 # Peaks within this share of the limit come back in part, so that they do not blink in a loop.
 _DOUBT = 0.035
 # The residual's negative part over its positive part, and the limit's factor that goes with it.
@@ -65,6 +67,7 @@ def restore(
             curvatures[z],
             SHARPNESS_EXPONENT,
             _DOUBT,
+            SHARE,
             estimates[z],
         )
 

@@ -3,6 +3,9 @@
 For each setting, prints the spots over 3 dB in 512x512 pixels of plain speckle, and the share of
 their height that points of 13 to 17 dB keep. The setting that keeps most, of those that add under
 one spot in three pictures, is written by hand into kpca_nlm/despeckling/_echoes.py.
+
+It then prints the error round the points for each share of its loss that a peak regains. The one
+with the least error is taken, of those with which points of one pixel keep 85% of their height.
 """
 
 import argparse
@@ -24,13 +27,15 @@ VALIDATION_SEED = 3
 TISSUE = np.ones((512, 512), bool)
 POINTS = np.s_[24::53, 24::53]
 DECIBELS_PER_LEVEL = 60 / 255
-LIMITS = {0.0: (3.9, 4.0, 4.1), 0.15: (4.0, 4.05, 4.1, 4.15, 4.2), 0.3: (4.3, 4.4, 4.5)}
+LIMITS = {0.15: (4.0, 4.1, 4.2), 0.3: (4.3, 4.35, 4.4, 4.5), 0.45: (4.6, 4.7, 4.8)}
+SHARES = (1.0, 0.95, 0.9, 0.85, 0.8, 0.7)
 
 
 class Scan(NamedTuple):
-    """A picture and the network's estimate, in decibels over the tissue."""
+    """A picture, its truth and the network's estimate, in decibels over the tissue."""
 
     noisy: np.ndarray
+    truth: np.ndarray
     first: np.ndarray
     grain: tuple[float, ...]
 
@@ -49,9 +54,9 @@ def scan(rng: Generator, side: int) -> Scan:
         seen = math.prod(math.erf(side / (2 * sigma)) for sigma in beam)
         scene[24 + down - side // 2 :: 53, 24 + across - side // 2 :: 53] *= (10**1.5 / seen) ** 0.5
     noisy, truth = simulate.bmode(scene, beam, random_state=rng)
-    noisy = ((noisy - truth[0, 0]) * DECIBELS_PER_LEVEL).astype(np.float32)
+    noisy, truth = ((np.array([noisy, truth]) - truth[0, 0]) * DECIBELS_PER_LEVEL).astype("f4")
     first = run_network(noisy, TISSUE, LocalMean(TISSUE), 1)
-    return Scan(noisy, first, estimate_speckle(noisy).grain)
+    return Scan(noisy, truth, first, estimate_speckle(noisy).grain)
 
 
 def height_kept(scans: list[Scan]) -> float:
@@ -60,12 +65,18 @@ def height_kept(scans: list[Scan]) -> float:
     return float((after / before)[np.abs(before - 15) < 2].mean())
 
 
+def error_round_points(scans: list[Scan]) -> float:
+    errors = [(scan.restored() - scan.truth)[scan.truth > 3] for scan in scans]
+    return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
+
+
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     rng = np.random.default_rng(VALIDATION_SEED)
     plain, narrow, wide = (
         [scan(rng, side) for _ in range(n)] for side, n in ((0, 40), (1, 8), (3, 8))
     )
+    shipped = _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT
     settings = (itertools.product([exponent], limits) for exponent, limits in LIMITS.items())
     for exponent, limit in itertools.chain([(0.0, math.inf)], *settings):
         _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT = exponent, limit
@@ -74,6 +85,13 @@ def main() -> None:
             f"exponent {exponent}, limit {limit}: {spots:.2f} spots; points of 1 pixel keep "
             f"{height_kept(narrow):.0%}, and of 3x3 pixels {height_kept(wide):.0%}",
             flush=True,
+        )
+    _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT = shipped
+    for share in SHARES:
+        _echoes.SHARE = share
+        print(
+            f"share {share}: an error of {error_round_points(narrow + wide):.3f} dB; points of "
+            f"1 pixel keep {height_kept(narrow):.0%}, and of 3x3 pixels {height_kept(wide):.0%}"
         )
 
 
