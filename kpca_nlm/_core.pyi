@@ -171,5 +171,6 @@ def restore_echoes(
     curvatures: NDArray[np.float32],
     exponent: float,
     doubt: float,
+    share: float,
     estimate: NDArray[np.float32],
 ) -> None: ...

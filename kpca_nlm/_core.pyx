@@ -1,5 +1,6 @@
 from srcl._runtime.simd cimport VF_LANES
 
+include "srcl/_runtime/winograd.pxi"
 include "kpca_nlm/_kernels/canvas.pxi"
 include "kpca_nlm/_kernels/feature_projection.pxi"
 include "kpca_nlm/_kernels/feature_average.pxi"

@@ -14,6 +14,7 @@ from srcl._runtime.simd cimport (
 
 from srcl._runtime.threads import checkpoint
 
+include "_runtime/winograd.pxi"
 include "_kernels/dense.pxi"
 include "_kernels/cholesky.pxi"
 include "_kernels/lars.pxi"
@@ -26,8 +27,8 @@ include "_kernels/lasso.pxi"
 include "_kernels/group.pxi"
 include "_kernels/admm.pxi"
 include "_kernels/resampling.pxi"
-include "_kernels/patch_filters.pxi"
 include "_kernels/convolution.pxi"
+include "_kernels/patch_filters.pxi"
 include "_kernels/lighting.pxi"
 include "_kernels/pieces.pxi"
 

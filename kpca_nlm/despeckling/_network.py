@@ -17,6 +17,7 @@ from kpca_nlm._canvas import Plane, split_evenly
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean
 from srcl._runtime import checkpoint, with_helpers
 from srcl._runtime.memory import aligned_empty
+from srcl._runtime.winograd import TAPS_TO_POINTS
 
 _LEVELS = 4
 # The convolutions reach 91 pixels from a cell, and the coarsest cell is 16 wide.
@@ -24,9 +25,8 @@ REACH = MEAN_REACH + 91 + 15
 RAMP_SLOPE = 1.5
 _PIXELS_PER_THREAD = 8000
 _VALUES_PER_BAND = 1_400_000
-# The kernel takes 4x4 cells at a time, and this is its transform of the weights (Lavin and Gray).
+# The kernel takes 4x4 cells at a time.
 _SITE = 4
-_WINOGRAD = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
 
 
 class _Grid(enum.IntEnum):
@@ -62,8 +62,8 @@ def _kernel_weights() -> dict[str, Plane]:
     for name, layer in stored.items():
         weights = layer.astype(float)
         if len(weights) == 3:
-            weights = np.einsum("ar,rcio->acio", _WINOGRAD, weights)
-            weights = np.einsum("bc,acio->abio", _WINOGRAD, weights)
+            weights = np.einsum("ar,rcio->acio", TAPS_TO_POINTS, weights)
+            weights = np.einsum("bc,acio->abio", TAPS_TO_POINTS, weights)
         layers[name] = aligned_empty(weights.size // weights.shape[3], weights.shape[3])
         layers[name][...] = weights.reshape(layers[name].shape)
     return layers

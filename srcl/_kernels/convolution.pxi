@@ -2,6 +2,11 @@
 
 cdef enum:
     CELL_RUN = 4
+    FLOAT_LINE = 16  # float32 values in a cache line, which is also the widest vector
+
+
+cdef inline Py_ssize_t whole_lines(Py_ssize_t count) noexcept nogil:
+    return (count + FLOAT_LINE - 1) // FLOAT_LINE * FLOAT_LINE
 
 
 cdef struct Convolution:
@@ -85,6 +90,23 @@ cdef void convolve_cells(
             output += 3 * VF_LANES
 
 
+cdef void pad_features(
+    const float[:, :, ::1] features,
+    Py_ssize_t reach,
+    Py_ssize_t pitch,
+    Py_ssize_t size,
+    float *padded,
+) noexcept nogil:
+    """Fill ``size`` values with zeros, and the features from ``reach`` cells down and across."""
+    cdef Py_ssize_t y, start, done = 0, length = features.shape[1] * features.shape[2]
+    for y in range(features.shape[0]):
+        start = (y + reach) * pitch + reach * features.shape[2]
+        memset(padded + done, 0, (start - done) * sizeof(float))
+        memcpy(padded + start, &features[y, 0, 0], length * sizeof(float))
+        done = start + length
+    memset(padded + done, 0, (size - done) * sizeof(float))
+
+
 def convolve(
     const float[:, :, ::1] features,
     const float[:, ::1] weights,
@@ -115,10 +137,7 @@ def convolve(
         width=weights.shape[1],
     )
     with nogil:
-        memset(padded, 0, size * sizeof(float))
-        for y in range(features.shape[0]):
-            cell = padded + (y + reach) * pitch + reach * n_in
-            memcpy(cell, &features[y, 0, 0], features.shape[1] * n_in * sizeof(float))
+        pad_features(features, reach, pitch, size, padded)
         for y in range(target.shape[0]):
             x = 0
             while x < target.shape[1]:
@@ -128,3 +147,66 @@ def convolve(
                     for channel in range(n_out):
                         cell[channel] = max(cells[k * layer.width + channel], floor)
                 x += CELL_RUN
+
+
+def convolve_by_winograd(
+    const float[:, :, ::1] features,
+    const float[:, ::1] weights,
+    const float[::1] bias,
+    float[:, :, ::1] target,
+):
+    """Do what `convolve` does for 3x3 windows, a stride of 1 and a floor of 0, four rows at a time.
+
+    The weights have Winograd's six points in place of their three rows.
+    """
+    cdef Py_ssize_t x, k, point, channel, top = 0, n_in = features.shape[2]
+    cdef Py_ssize_t n_runs = (target.shape[1] + CELL_RUN - 1) // CELL_RUN, width = weights.shape[1]
+    cdef Py_ssize_t pitch = whole_lines((n_runs * CELL_RUN + 2) * n_in)
+    cdef Py_ssize_t size = (features.shape[0] + WINOGRAD_SIDE + 1) * pitch
+    cdef Py_ssize_t length = n_runs * CELL_RUN * width
+    cdef Workspace workspace = Workspace()
+    cdef float *padded = workspace.floats(size)
+    cdef float *points = workspace.floats(6 * pitch)
+    cdef float *products = workspace.floats(6 * length)
+    cdef float *zeros = workspace.floats(width)
+    cdef float *cell
+    cdef Convolution layer = Convolution(
+        weights=NULL, bias=NULL, side=1, depth=3 * n_in, pitch=0, step=n_in, width=width
+    )
+    with nogil:
+        pad_features(features, 1, pitch, size, padded)
+        memset(zeros, 0, width * sizeof(float))
+        memset(products, 0, 6 * length * sizeof(float))
+        while top < target.shape[0]:
+            for x in range(pitch // VF_LANES):
+                to_points(padded + top * pitch + x * VF_LANES, pitch, points + x * VF_LANES, pitch)
+            for point in range(6):
+                layer.weights = &weights[point * layer.depth, 0]
+                # Each of the four rows takes the second point once.
+                layer.bias = &bias[0] if point == 1 else zeros
+                for x in range(n_runs):
+                    convolve_cells(
+                        &layer,
+                        points + point * pitch + x * CELL_RUN * n_in,
+                        target.shape[2],
+                        products + point * length + x * CELL_RUN * width,
+                    )
+            for x in range(length // VF_LANES):
+                cell = products + x * VF_LANES
+                from_points(cell, length, cell, length, RECTIFY)
+            for k in range(min(<Py_ssize_t>WINOGRAD_SIDE, target.shape[0] - top)):
+                for x in range(target.shape[1]):
+                    cell = &target[top + k, x, 0]
+                    for channel in range(target.shape[2]):
+                        cell[channel] = products[k * length + x * width + channel]
+            top += WINOGRAD_SIDE
+
+
+def add_doubled(const float[:, :, ::1] coarse, float[:, :, ::1] fine):
+    """Add each coarse cell to the 2x2 fine ones that it covers."""
+    cdef Py_ssize_t y, x, channel
+    with nogil:
+        for y in range(fine.shape[0]):
+            for x in range(fine.shape[1]):
+                for channel in range(fine.shape[2]):
+                    fine[y, x, channel] += coarse[y // 2, x // 2, channel]

@@ -1,11 +1,7 @@
 # Filters of small float32 pictures, given as (plane, row, column).
 
 cdef enum:
-    FLOAT_LINE = 16  # float32 values in a cache line, which is also the widest vector
-
-
-cdef inline Py_ssize_t whole_lines(Py_ssize_t count) noexcept nogil:
-    return (count + FLOAT_LINE - 1) // FLOAT_LINE * FLOAT_LINE
+    MOST_PLANES = 12  # Three vectors of the narrowest build.
 
 
 cdef inline void pad_line(
@@ -117,10 +113,9 @@ def round_extremes(const float[:, :, ::1] planes, int width, float sign, float[:
                     target[z, y, x] = sign * highest[y * pitch + x]
 
 
-cdef inline vf add_pixel(
-    vf sums, float weight, const float *lanes, Py_ssize_t pixel
-) noexcept nogil:
-    return vf_fma(vf_set(weight), vf_load(lanes + FLOAT_LINE * pixel), sums)
+cdef inline Outputs add_pixel(Outputs sums, float weight, const float *values) noexcept nogil:
+    cdef int count = (MOST_PLANES + VF_LANES - 1) // VF_LANES
+    return add_input(sums, weight, load_outputs(values, count), count)
 
 
 def weigh_pixels(
@@ -130,31 +125,27 @@ def weigh_pixels(
     const float[:, ::1] planes,
     float[:, ::1] sums,
 ):
-    """Multiply a sparse matrix, in compressed rows, by each of up to 16 flat planes."""
-    cdef Py_ssize_t row, k, z, part, count = planes.shape[0]
+    """Multiply a sparse matrix, in compressed rows, by each of up to 12 flat planes."""
+    cdef Py_ssize_t row, k, z, count = planes.shape[0], size = count * planes.shape[1]
     cdef Workspace workspace = Workspace()
-    cdef float *stacked = workspace.floats(FLOAT_LINE * planes.shape[1])
-    cdef const float *lanes
-    cdef float totals[FLOAT_LINE]
-    cdef vf a, b, c, d
+    cdef float *stacked = workspace.floats(size + 3 * VF_LANES)
+    cdef float totals[2][3 * VF_LANES]
+    cdef Outputs even, odd
     with nogil:
-        memset(stacked, 0, FLOAT_LINE * planes.shape[1] * sizeof(float))
+        memset(stacked + size, 0, 3 * VF_LANES * sizeof(float))
         for k in range(planes.shape[1]):
             for z in range(count):
-                stacked[k * FLOAT_LINE + z] = planes[z, k]
+                stacked[k * count + z] = planes[z, k]
         for row in range(sums.shape[1]):
-            for part in range((count + VF_LANES - 1) // VF_LANES):
-                a = b = c = d = vf_set(0)
-                k, lanes = starts[row], stacked + part * VF_LANES
-                while k + 4 <= starts[row + 1]:
-                    a = add_pixel(a, weights[k], lanes, pixels[k])
-                    b = add_pixel(b, weights[k + 1], lanes, pixels[k + 1])
-                    c = add_pixel(c, weights[k + 2], lanes, pixels[k + 2])
-                    d = add_pixel(d, weights[k + 3], lanes, pixels[k + 3])
-                    k += 4
-                while k < starts[row + 1]:
-                    a = add_pixel(a, weights[k], lanes, pixels[k])
-                    k += 1
-                vf_store(totals + part * VF_LANES, vf_add(vf_add(a, b), vf_add(c, d)))
+            even = odd = load_outputs(stacked + size, 3)
+            k = starts[row]
+            while k + 1 < starts[row + 1]:
+                even = add_pixel(even, weights[k], stacked + count * pixels[k])
+                odd = add_pixel(odd, weights[k + 1], stacked + count * pixels[k + 1])
+                k += 2
+            if k < starts[row + 1]:
+                even = add_pixel(even, weights[k], stacked + count * pixels[k])
+            store_outputs(totals[0], even, 3)
+            store_outputs(totals[1], odd, 3)
             for z in range(count):
-                sums[z, row] = totals[z]
+                sums[z, row] = totals[0][z] + totals[1][z]

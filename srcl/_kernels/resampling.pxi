@@ -134,12 +134,21 @@ def sample_pixels(
                     target[x] /= white * side * side
 
 
-def interpolate(const float[:, :] plane, const double[:, ::1] points, float[::1] values):
-    """Write the bilinear value at each (row, column), or 0 beyond the outer pixels' centres."""
+def interpolate(
+    const float[:, :] plane,
+    const double[::1] origin,
+    double scale,
+    const double[:, ::1] points,
+    double[::1] values,
+):
+    """Write the bilinear value at each ``origin + scale * (row, column)``.
+
+    It is 0 beyond the outer pixels' centres.
+    """
     cdef Py_ssize_t i, y, x
     cdef double down, across, upper, lower
     for i in range(points.shape[0]):
-        down, across = points[i, 0], points[i, 1]
+        down, across = origin[0] + scale * points[i, 0], origin[1] + scale * points[i, 1]
         values[i] = 0
         if 0 <= down <= plane.shape[0] - 1 and 0 <= across <= plane.shape[1] - 1:
             y = min(<Py_ssize_t>down, plane.shape[0] - 2)

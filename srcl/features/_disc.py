@@ -21,6 +21,9 @@ _SMALL_DISC = 32
 # A JPEG is decoded at no less than this on its shorter side, and again if that leaves the disc
 # with fewer than these pixels.
 _REDUCED_SIDE, _ENOUGH_DISC_PIXELS = 512, 60
+# The pixels along a disc's outline, in a square that reaches this many radii.
+_RING_REACH = 1.05
+_RING = np.abs(np.hypot(*_RING_REACH * np.mgrid[-1:1:48j, -1:1:48j]) - 1) < _RING_REACH - 1
 _DOUBTFUL = 0.75
 _WIDE_EDGE = 0.25
 _HIDDEN_SHARE = 0.03
@@ -215,7 +218,5 @@ def _checked(region: _Region, sample: Sample, field: Field) -> _Region:
 
 def _hidden_share(box: Box, field: Field) -> float:
     """Look along the outline alone, since that of a cut disc follows the cut."""
-    reach, axis = 1.05, np.linspace(-1, 1, 48)
-    radii = reach * np.hypot(axis, axis[:, None])
-    visible = field.visible(scale_box(box, reach), radii.shape)
-    return float(1 - visible[(radii > 0.95) & (radii < reach)].mean())
+    visible = field.visible(scale_box(box, _RING_REACH), _RING.shape)
+    return 1 - np.count_nonzero(visible & _RING) / np.count_nonzero(_RING)

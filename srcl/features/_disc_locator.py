@@ -225,8 +225,7 @@ def _consensus(votes: Votes) -> Floats:
 
 def _trace(inside: Pixels, centre: Floats, radius: float) -> tuple[Floats, float]:
     """Return how far the disc reaches along ANGLES, and the width of its edge in radii."""
-    chances = np.empty(_RAYS.shape[:2], np.float32)
-    points = radius / 2 * _RAYS.reshape(len(_RAYS), -1) + np.tile(centre / 2 - 0.5, len(ANGLES))
-    _core.interpolate(inside, points.reshape(-1, 2), chances.ravel())
-    radii = radius * (0.5 + chances.mean(axis=0, dtype=float))
-    return _SMOOTHING @ radii, float(4 * np.mean(chances * (1 - chances)))
+    chances = np.empty(_RAYS.shape[:2])
+    _core.interpolate(inside, centre / 2 - 0.5, radius / 2, _RAYS.reshape(-1, 2), chances.ravel())
+    radii = radius * (0.5 + chances.sum(axis=0) / len(chances))
+    return _SMOOTHING @ radii, float(4 * np.vdot(chances, 1 - chances) / chances.size)

@@ -13,7 +13,6 @@ from ._pictures import (
     fit_within,
     mask_box,
     pixel_centres,
-    resample_mask,
     sample_pixels,
     whole_box,
 )
@@ -26,7 +25,7 @@ _COLOUR_TOLERANCE = 0.04  # Covers the ringing of a JPEG.
 
 @dataclass(frozen=True)
 class Field:
-    mask: NDArray[np.bool_]  # Of the whole picture, at a low resolution.
+    mask: NDArray[np.bool_]  # Of the whole picture, at a low resolution, in a border of False.
     image_shape: tuple[int, ...]
     box: Box
     has_surround: bool
@@ -35,12 +34,10 @@ class Field:
     def visible(self, box: Box, shape: tuple[int, int]) -> NDArray[np.bool_]:
         """Tell which pixels of ``resample(image, box, shape)`` lie in the picture and the field."""
         rows, columns = (
-            np.abs(pixel_centres(box, shape, axis) - length / 2) < length / 2
-            for axis, length in enumerate(self.image_shape[:2])
+            (1 + pixel_centres(box, shape, axis) * ((side - 2) / length)).astype(np.intp)
+            for axis, side, length in zip((0, 1), self.mask.shape, self.image_shape, strict=False)
         )
-        return np.asarray(
-            resample_mask(self.mask, self.image_shape, box, shape) & rows[:, None] & columns
-        )
+        return self.mask.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
 
 
 def find_field(image: NDArray[Any]) -> Field:
@@ -58,7 +55,8 @@ def find_field(image: NDArray[Any]) -> Field:
         inside = np.ones_like(inside)
     has_surround = int(inside[[0, 0, -1, -1], [0, -1, 0, -1]].sum()) <= 1
     box = mask_box(inside, image.shape)
-    return Field(inside, image.shape, box, has_surround, small[::4, ::4][inside[::4, ::4]])
+    colours = small[::4, ::4][inside[::4, ::4]]
+    return Field(np.pad(inside, 1), image.shape, box, has_surround, colours)
 
 
 def _plain_surround(planes: Pixels) -> NDArray[np.bool_]:

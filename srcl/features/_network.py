@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from .. import _core
 from .._runtime.memory import aligned_empty
+from .._runtime.winograd import TAPS_TO_POINTS
 from ._filters import gaussian_matrix
 from ._pictures import Pixels
 
@@ -21,6 +22,8 @@ _LIGHTING_SIGMA = 16.0
 # A blur so wide has one singular value over 3e-5 for every 8 pixels, at most.
 _PIXELS_PER_RANK = 8
 _WIDEST_VECTOR = 16
+# For fewer values, fetching twice the weights costs more than Winograd's method saves.
+_LEAST_FOR_WINOGRAD = 5000
 
 
 class Votes(NamedTuple):
@@ -66,7 +69,7 @@ def _middle_layers(view: Pixels) -> tuple[Pixels, Pixels]:
     """Return the features on the way down at half size, and on the way up at a quarter."""
     levels = [view]
     for level in range(4):
-        levels.append(_convolve(_convolve(levels[-1], f"halve{level}", 2), f"down{level}"))
+        levels.append(_refine(_convolve(levels[-1], f"halve{level}", 2), f"down{level}"))
     return levels[1], _rise(_rise(levels[4], levels[3], 2), levels[2], 1)
 
 
@@ -78,8 +81,19 @@ def _read_votes(features: Pixels) -> Votes:
 
 
 def _rise(coarse: Pixels, fine: Pixels, level: int) -> Pixels:
-    doubled = _mix(coarse, f"narrow{level}").repeat(2, axis=1).repeat(2, axis=0)
-    return _convolve(doubled + fine, f"up{level}")
+    """Overwrites `fine`."""
+    _core.add_doubled(_mix(coarse, f"narrow{level}"), fine)
+    return _refine(fine, f"up{level}")
+
+
+def _refine(features: Pixels, layer: str) -> Pixels:
+    """`_convolve` for 3x3 windows at a stride of 1, in half of the products."""
+    if features.size < _LEAST_FOR_WINOGRAD:
+        return _convolve(features, layer)
+    weights, bias, n_outputs = _kernel_layer(layer, for_winograd=True)
+    result = np.empty((*features.shape[:2], n_outputs), np.float32)
+    _core.convolve_by_winograd(features, weights, bias, result)
+    return result
 
 
 def _convolve(features: Pixels, layer: str, stride: int = 1, floor: float = 0) -> Pixels:
@@ -96,8 +110,10 @@ def _mix(features: Pixels, layer: str) -> Pixels:
 
 
 @cache
-def _kernel_layer(layer: str) -> tuple[Pixels, Pixels, int]:
+def _kernel_layer(layer: str, *, for_winograd: bool = False) -> tuple[Pixels, Pixels, int]:
     weights, bias = _weights()[layer], _weights()[f"{layer}_bias"]
+    if for_winograd:
+        weights = (TAPS_TO_POINTS @ weights.reshape(3, -1)).reshape(-1, len(bias))
     filling = (0, -len(bias) % _WIDEST_VECTOR)
     aligned = aligned_empty(len(weights), len(bias) + filling[1])
     aligned[...] = np.pad(weights, ((0, 0), filling))

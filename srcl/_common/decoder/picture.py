@@ -40,7 +40,8 @@ def open_picture(
     """Open a picture by its content.
 
     With `keep_indices` a palette is not looked up. With `min_side` a JPEG is decoded at a half, a
-    quarter or an eighth of its size, so long as both sides stay that long.
+    quarter or an eighth of its size, so long as both sides stay that long, and the pixels are
+    read-only, which saves a copy.
     """
     with _opened(path, max_pixels) as image:
         check_size(image.height, image.width, max_pixels)
@@ -53,8 +54,10 @@ def open_picture(
             image.draft(None, (min_side, min_side))
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         pixels = _deep_colour(path) if image.format == "PNG" else None
-        if pixels is None:
-            pixels = np.array(image) if keep_indices and image.mode == "P" else as_plane(image)
+        if pixels is None and keep_indices and image.mode == "P":
+            pixels = np.array(image)
+        elif pixels is None:
+            pixels = as_plane(image, writable=min_side is None)
         profile = image.info.get("icc_profile") if image.mode == _plain_mode(image) else None
     pixels = upright(pixels, orientation)
     step = -1 if swaps_axes(orientation) else 1
@@ -68,10 +71,10 @@ def open_picture(
     )
 
 
-def as_plane(image: Image.Image) -> Plane:
+def as_plane(image: Image.Image, *, writable: bool = True) -> Plane:
     """Return the pixels as brightness or colour, never as indices or inks."""
     mode = _plain_mode(image)
-    return np.array(image if image.mode == mode else image.convert(mode))
+    return np.array(image if image.mode == mode else image.convert(mode), copy=writable or None)
 
 
 def _plain_mode(image: Image.Image) -> str:

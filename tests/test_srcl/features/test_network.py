@@ -3,6 +3,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
+from srcl import _core
 from srcl.features import _network
 
 LAYERS = [name for name in _network._weights() if not name.endswith("_bias")]
@@ -10,7 +11,7 @@ LAYERS = [name for name in _network._weights() if not name.endswith("_bias")]
 
 @pytest.mark.parametrize("shape", [(2, 2), (6, 10), (4, 16)])
 @pytest.mark.parametrize("layer", LAYERS)
-def test_each_layer_matches_its_twin(isa, layer, shape):
+def test_each_layer_matches_its_twin(isa, monkeypatch, layer, shape):
     weights, bias = (_network._weights()[name].astype(float) for name in (layer, f"{layer}_bias"))
     side = 3 if layer.startswith(("halve", "down", "up")) else 1
     features = np.random.default_rng(0).normal(size=(*shape, len(weights) // side**2))
@@ -21,6 +22,18 @@ def test_each_layer_matches_its_twin(isa, layer, shape):
     np.testing.assert_allclose(_network._mix(features, layer), sums, atol=1e-4)
     halved = _network._convolve(features, layer, stride=2)
     np.testing.assert_allclose(halved, np.maximum(sums[::2, ::2], 0), atol=1e-4)
+    if layer.startswith(("down", "up")):
+        monkeypatch.setattr(_network, "_LEAST_FOR_WINOGRAD", 0)
+        refined = _network._refine(features, layer)
+        np.testing.assert_allclose(refined, np.maximum(sums, 0), atol=1e-4)
+
+
+def test_each_coarse_cell_is_added_to_four_fine_ones(isa):
+    rng = np.random.default_rng(0)
+    coarse, fine = rng.random((3, 5, 24), np.float32), rng.random((6, 10, 24), np.float32)
+    expected = fine + coarse.repeat(2, axis=0).repeat(2, axis=1)
+    _core.add_doubled(coarse, fine)
+    np.testing.assert_array_equal(fine, expected)
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.7, 1])

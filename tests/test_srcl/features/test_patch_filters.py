@@ -34,7 +34,7 @@ def test_quantiles_equal_numpys(count):
     assert_allclose(quantiles(values, shares), np.quantile(values, shares), atol=1e-7)
 
 
-@pytest.mark.parametrize("n_planes", [1, 10, 16])
+@pytest.mark.parametrize("n_planes", [1, 10, 12])
 def test_weighing_pixels_equals_a_dense_product(n_planes):
     starts, pixels, weights = _disc_vectors._polar_grid()
     matrix = np.zeros((len(starts) - 1, _disc_vectors.PATCH_RADII.size))

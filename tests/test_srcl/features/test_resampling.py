@@ -55,6 +55,7 @@ def test_a_region_that_is_not_one_is_refused(box):
 def test_interpolation_equals_scipys():
     plane = np.random.default_rng(0).random((7, 9), np.float32)[:, ::-1]
     points = np.vstack([np.random.default_rng(1).uniform(-1, 10, (200, 2)), [[0, 0], [6, 8]]])
-    values = np.empty(len(points), np.float32)
-    _core.interpolate(plane, points, values)
+    values = np.empty(len(points))
+    origin = np.array([1.0, -2.0])
+    _core.interpolate(plane, origin, 0.5, 2 * (points - origin), values)
     assert_allclose(values, ndimage.map_coordinates(plane, points.T, order=1), atol=1e-6)
