@@ -13,7 +13,7 @@ RESULTS = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--no-peers", action="store_true", help="time our side alone")
-    parser.addoption("--origa", help="a copy of ORIGA, to tune on in place of generated features")
+    parser.addoption("--origa", help="a copy of ORIGA, for the cases that tune on it")
     parser.addoption("--large", action="store_true", help="add the cases that take minutes")
     parser.addoption("--rounds", type=int, default=7, help="timed rounds of each case")
 

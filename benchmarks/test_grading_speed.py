@@ -108,14 +108,17 @@ def like_origa(n_references):
     return np.ascontiguousarray(X[:, :ORIGA_FEATURES]), grades + noise
 
 
-@pytest.fixture
+@pytest.fixture(params=[None, 1, 2], ids=["generated", "origa-version-1", "origa-version-2"])
 def set_a(request):
-    """ORIGA's set A with ``--origa FOLDER``, or else generated features of the same shape."""
-    if (folder := request.config.getoption("--origa")) is None:
+    """Generated features, or those of each version of `DiscFeatures` on ORIGA's set A."""
+    if request.param is None:
         return like_origa(ORIGA_REFERENCES)
+    if (folder := request.config.getoption("--origa")) is None:
+        pytest.skip("needs --origa")
     origa = load_origa(folder)
     rows = origa.sets == "A"
-    X = DiscFeatures().transform(origa.images[rows], masks=origa.masks[rows], eyes=origa.eyes[rows])
+    features = DiscFeatures(version=request.param)
+    X = features.transform(origa.images[rows], masks=origa.masks[rows], eyes=origa.eyes[rows])
     return X.astype(np.float64), origa.grades[rows]
 
 
