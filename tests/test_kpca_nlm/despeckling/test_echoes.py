@@ -51,7 +51,9 @@ def twin(picture, estimate, tissue):
         height = own - np.nanmax(around)
         height -= max(np.nanmax(around) - np.nanmin(around) - height / 3, 0)
         sides = values[*(at + np.vstack([np.diag(LAGS), -np.diag(LAGS)])).T]
-        credit = np.clip(np.nansum(own - sides) / curvatures[cell], 1, 2) ** 0.15
+        credit = (
+            np.clip(np.nansum(own - sides) / curvatures[cell], 1, 2) ** _echoes.SHARPNESS_EXPONENT
+        )
         certainty = min((height * credit / limits[cell] - 1) / 0.035, 1)
         for step in np.argwhere(np.ones(2 * RADII + 1)) - RADII if certainty > 0 else ():
             count = max(np.abs(step).max(), 1)
