@@ -18,7 +18,7 @@ from kpca_nlm.despeckling._mosaic import spread
 
 # A peak's least height, in root mean squares of the residual's positive part. Fully developed
 # speckle passes it once in some 50,000 grains; training/despeckling/tune_echoes.py counts them.
-LIMIT = 4.4
+LIMIT = 4.35
 # A point is as narrow as the beam, and a peak of speckle is wider by the root of 2.
 SHARPNESS_EXPONENT = 0.3
 # A peak that passes owes some of its height to speckle, so it regains only this share of its loss.
