@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +35,9 @@ _BLOCKS_PER_BAND = 16
 # Skewness over the asymmetry that blocks measure, for log-compressed speckle.
 _SKEWNESS_PER_ASYMMETRY = 7.0
 _ENVELOPE_CONTRAST = (0.42, 0.62)
+# Between the brightest tenth of the pairs of pixels this many grains to each side, an envelope
+# falls to half in a sixth of the places. Of generated ones, 98% have at least this share.
+_DIP_GRAINS, _LEAST_DIPS = 0.6, 0.08
 
 
 @dataclass(frozen=True)
@@ -151,8 +155,7 @@ def _measure(blocks: Blocks, stack: Stack, scale: str) -> Speckle:
     if not kept.any():
         return no_speckle
     found = Measures(*(column[0, kept] for column in found))
-    has_bright_tail = bool(weighted_median(found.asymmetry, found.weight) > 0.01)
-    scale, brightness, levels = _level_curve(found, blocks, scale, has_bright_tail)
+    scale, brightness, levels = _level_curve(found, blocks, scale, grain)
     quiet = _quiet_share(found, np.interp(found.brightness, brightness, levels), grain)
     levels = quiet * blocks.unit * levels
     if not levels.all():  # They have underflowed.
@@ -235,7 +238,7 @@ def _quiet_share(found: Measures, expected: NDArray[Any], grain: tuple[float, ..
 
 
 def _level_curve(
-    found: Measures, blocks: Blocks, scale: str, has_bright_tail: bool
+    found: Measures, blocks: Blocks, scale: str, grain: tuple[float, ...]
 ) -> tuple[str, NDArray[Any], NDArray[Any]]:
     """Return the scale, and the level at some values of brightness, in the blocks' units."""
     count = min(max(len(found.level) // _BLOCKS_PER_BAND, 1), _BANDS)
@@ -247,8 +250,12 @@ def _level_curve(
     if scale != "bmode" and low >= zero:
         contrast = levels / np.maximum(brightness - zero, 1e-30)
         typical = float(np.sort(contrast)[count // 2])
-        is_rayleigh = _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1] and has_bright_tail
-        if scale == "envelope" or (is_rayleigh and contrast[-1] > _ENVELOPE_CONTRAST[0]):
+        if scale == "envelope" or (
+            _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1]
+            and contrast[-1] > _ENVELOPE_CONTRAST[0]
+            and weighted_median(found.asymmetry, found.weight) > 0.01
+            and _has_dips_where_bright(blocks, grain)
+        ):
             above_zero = np.array([0.05 * max(brightness[0] - zero, 1e-6), 4 * (high - zero)])
             return "envelope", zero + above_zero, typical * above_zero
     levels[1:-1] = (levels[:-2] + 2 * levels[1:-1] + levels[2:]) / 4
@@ -256,6 +263,22 @@ def _level_curve(
     brightness = np.append(brightness, high)
     rising = np.append(True, brightness[1:] > brightness[:-1] + 1e-6)
     return "bmode", brightness[rising], levels[rising]
+
+
+def _has_dips_where_bright(blocks: Blocks, grain: tuple[float, ...]) -> bool:
+    """Tell an envelope from a small picture whose walls and cavities give it as much contrast."""
+    flanks, middles = [], []
+    for piece, axis in itertools.product(blocks.pieces, (1, 2)):
+        lag = math.ceil(_DIP_GRAINS * grain[axis])
+        pixels, tissue = (np.moveaxis(each, axis, 0) for each in (piece.pixels, piece.tissue))
+        usable = tissue[: -2 * lag] & tissue[lag:-lag] & tissue[2 * lag :]
+        flanks.append(np.minimum(pixels[: -2 * lag], pixels[2 * lag :])[usable])
+        middles.append(pixels[lag:-lag][usable])
+    flank, middle = np.concatenate(flanks), np.concatenate(middles)
+    if len(flank) == 0:
+        return False
+    bright = flank.argpartition(len(flank) * 9 // 10)[len(flank) * 9 // 10 :]
+    return bool(np.mean(middle[bright] < flank[bright] / 2) >= _LEAST_DIPS)
 
 
 def _upper_slope(found: Measures) -> float:

@@ -18,11 +18,13 @@ from kpca_nlm.despeckling._mosaic import spread
 
 # A peak's least height, in root mean squares of the residual's positive part. Fully developed
 # speckle passes it once in some 50,000 grains; training/despeckling/tune_echoes.py counts them.
-LIMIT = 4.35
+LIMIT = 4.1
 # A point is as narrow as the beam, and a peak of speckle is wider by the root of 2.
-SHARPNESS_EXPONENT = 0.3
+SHARPNESS_EXPONENT = 0.15
+# A grain of fewer pixels than this shows that difference only in part, and white speckle hardly.
+_RESOLVED_GRAIN_AREA = 4
 # A peak that passes owes some of its height to speckle, so it regains only this share of its loss.
-SHARE = 0.95
+SHARE = 0.97
 # Peaks within this share of the limit come back in part, so that they do not blink in a loop.
 _DOUBT = 0.035
 # The residual's negative part over its positive part, and the limit's factor that goes with it.
@@ -55,6 +57,7 @@ def restore(
         _core.sum_tails(residuals[z], used[z], down, across, sums[z])
     limits, curvatures = _limits(sums)
     steps = _ring(grain)
+    exponent = SHARPNESS_EXPONENT * min(grain[0] * grain[1] / _RESOLVED_GRAIN_AREA, 1)
     for z in range(depth):
         _core.restore_echoes(
             pictures[z],
@@ -65,7 +68,7 @@ def restore(
             steps,
             limits[z],
             curvatures[z],
-            SHARPNESS_EXPONENT,
+            exponent,
             _DOUBT,
             SHARE,
             estimates[z],

@@ -50,6 +50,25 @@ def test_an_envelope_is_recognised():
     assert estimate_speckle(scan.noisy, scale="bmode").scale == "bmode"
 
 
+@pytest.mark.parametrize("gamma", [3, 4])
+def test_a_small_heart_is_no_envelope(gamma):
+    """Blocks that hold both a wall and a chamber have an envelope's contrast."""
+    y, x = np.indices((224, 224)) / 224 - 0.5
+    wall, valve = (np.hypot(y / 0.42, x / 0.25) - 1) / 0.1, 60 * (y - 0.1)
+    scene = 0.01 + 0.5 * (np.exp(-(wall**2)) + np.exp(-(valve**2)))
+    for seed in range(8):
+        scan = simulate.bmode(scene, (1.5, 2.5), random_state=seed).noisy
+        small = (scan.reshape(56, 4, 56, 4).mean((1, 3)) / 255) ** gamma
+        assert estimate_speckle(small).scale == "bmode"
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (12, 48, 48), (6, 400)])
+def test_a_small_envelope_is_recognised(shape):
+    for seed in range(5):
+        scan = simulate.envelope(np.full(shape, 0.1), 0.8, random_state=seed)
+        assert estimate_speckle(scan.noisy).scale == "envelope"
+
+
 def test_a_surround_and_text_do_not_mislead():
     noisy = cyst_scan((256, 320)).noisy
     screen = noisy * fan(noisy.shape)

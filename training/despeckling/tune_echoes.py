@@ -1,11 +1,12 @@
 """Choose the settings of the test for point echoes, on generated speckle under random beams.
 
-For each setting, prints the spots over 3 dB in 512x512 pixels of plain speckle, and the share of
-their height that points of 13 to 17 dB keep. The setting that keeps most, of those that add under
-one spot in three pictures, is written by hand into kpca_nlm/despeckling/_echoes.py.
+For each setting, prints the spots over 3 dB in 512x512 pixels of plain speckle, coarse and white,
+and the share of their height that points of 13 to 17 dB keep. Of the settings with which points of
+one pixel keep 85%, the one with the fewest spots is written by hand into
+kpca_nlm/despeckling/_echoes.py.
 
 It then prints the error round the points for each share of its loss that a peak regains. The one
-with the least error is taken, of those with which points of one pixel keep 85% of their height.
+with the least error is taken, of those with which the points still keep 85%.
 """
 
 import argparse
@@ -27,8 +28,8 @@ VALIDATION_SEED = 3
 TISSUE = np.ones((512, 512), bool)
 POINTS = np.s_[24::53, 24::53]
 DECIBELS_PER_LEVEL = 60 / 255
-LIMITS = {0.15: (4.0, 4.1, 4.2), 0.3: (4.3, 4.35, 4.4, 4.5), 0.45: (4.6, 4.7, 4.8)}
-SHARES = (1.0, 0.95, 0.9, 0.85, 0.8, 0.7)
+LIMITS = {0.0: (3.8, 3.9, 4.0), 0.15: (4.0, 4.1, 4.2), 0.3: (4.3, 4.4, 4.5)}
+SHARES = (1.0, 0.97, 0.95, 0.9, 0.8, 0.7)
 
 
 class Scan(NamedTuple):
@@ -53,10 +54,21 @@ def scan(rng: Generator, side: int) -> Scan:
     for down, across in np.ndindex(side, side):
         seen = math.prod(math.erf(side / (2 * sigma)) for sigma in beam)
         scene[24 + down - side // 2 :: 53, 24 + across - side // 2 :: 53] *= (10**1.5 / seen) ** 0.5
-    noisy, truth = simulate.bmode(scene, beam, random_state=rng)
+    return through_network(*simulate.bmode(scene, beam, random_state=rng))
+
+
+def white_scan(rng: Generator) -> Scan:
+    return through_network(*simulate.bmode(np.full(TISSUE.shape, 0.03), 0, random_state=rng))
+
+
+def through_network(noisy: np.ndarray, truth: np.ndarray) -> Scan:
     noisy, truth = ((np.array([noisy, truth]) - truth[0, 0]) * DECIBELS_PER_LEVEL).astype("f4")
     first = run_network(noisy, TISSUE, LocalMean(TISSUE), 1)
     return Scan(noisy, truth, first, estimate_speckle(noisy).grain)
+
+
+def count_spots(scans: list[Scan]) -> float:
+    return float(np.mean([ndimage.label(scan.restored() > 3)[1] for scan in scans]))
 
 
 def height_kept(scans: list[Scan]) -> float:
@@ -74,15 +86,16 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     rng = np.random.default_rng(VALIDATION_SEED)
     plain, narrow, wide = (
-        [scan(rng, side) for _ in range(n)] for side, n in ((0, 40), (1, 8), (3, 8))
+        [scan(rng, side) for _ in range(n)] for side, n in ((0, 40), (1, 24), (3, 8))
     )
+    white = [white_scan(rng) for _ in range(8)]
     shipped = _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT
     settings = (itertools.product([exponent], limits) for exponent, limits in LIMITS.items())
     for exponent, limit in itertools.chain([(0.0, math.inf)], *settings):
         _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT = exponent, limit
-        spots = np.mean([ndimage.label(scan.restored() > 3)[1] for scan in plain])
         print(
-            f"exponent {exponent}, limit {limit}: {spots:.2f} spots; points of 1 pixel keep "
+            f"exponent {exponent}, limit {limit}: {count_spots(plain):.2f} spots, and "
+            f"{count_spots(white):.1f} in white speckle; points of 1 pixel keep "
             f"{height_kept(narrow):.0%}, and of 3x3 pixels {height_kept(wide):.0%}",
             flush=True,
         )

@@ -85,6 +85,13 @@ def test_speckle_of_any_number_of_looks_is_not_restored(looks):
     assert ndimage.label(restored(picture, level, grain=(1, 1)) > level + 1e-3)[1] <= 1
 
 
+@pytest.mark.parametrize("beam", [(0, 0), (0.55, 0.55), (0.5, 1), (0, 1.5), (1, 1.7)])
+def test_plain_speckle_of_any_grain_gains_two_spots_at_most_on_average(beam):
+    scans = (simulate.bmode(np.full((512, 512), 0.03), beam, random_state=n) for n in range(4))
+    spots = [ndimage.label(despeckle(noisy) > truth + 3 * 255 / 60)[1] for noisy, truth in scans]
+    assert np.mean(spots) <= 2
+
+
 @pytest.mark.parametrize("around", [0.02, 0.0005])
 def test_speckle_on_a_bright_wall_is_no_point_even_amid_black(around):
     scene = np.full((128, 256), around)
