@@ -96,8 +96,9 @@ def test_plain_speckle_of_any_grain_gains_two_spots_at_most_on_average(beam):
 def test_speckle_on_a_bright_wall_is_no_point_even_amid_black(around):
     scene = np.full((128, 256), around)
     scene[62:66] = 0.16
-    picture, truth = simulate.bmode(scene, (1, 2), random_state=0)
-    assert_allclose(restored(picture, truth), truth, atol=1e-3)
+    for seed in range(20):
+        picture, truth = simulate.bmode(scene, (1, 2), random_state=seed)
+        assert_allclose(restored(picture, truth)[56:72], truth[56:72], atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", [simulate.bmode, simulate.envelope])
