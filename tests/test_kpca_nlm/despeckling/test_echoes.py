@@ -104,7 +104,8 @@ def test_speckle_on_a_bright_wall_is_no_point_even_amid_black(around):
 @pytest.mark.parametrize("kind", [simulate.bmode, simulate.envelope])
 def test_point_targets_of_15_db_keep_their_height(kind):
     beam, points = (1, 1.7), np.s_[24::48, 24::48]
-    scene = np.full((384, 384), 0.03)
+    # Each point is kept or lost, so the mean needs about a hundred to settle.
+    scene = np.full((864, 864), 0.03)
     scene[points] *= math.sqrt(10**1.5 * math.pi * math.prod(beam))
     noisy, truth = kind(scene, beam, random_state=0)
     decibels = (lambda p: p * 60 / 255) if kind is simulate.bmode else (lambda p: 20 * np.log10(p))
