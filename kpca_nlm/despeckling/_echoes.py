@@ -24,7 +24,7 @@ SHARPNESS_EXPONENT = 0.3
 # A grain of fewer pixels than this shows that difference only in part, and white speckle hardly.
 _RESOLVED_GRAIN_AREA = 4
 # A peak that passes owes some of its height to speckle, so it regains only this share of its loss.
-SHARE = 0.95
+SHARE = 0.98
 # Peaks within this share of the limit come back in part, so that they do not blink in a loop.
 _DOUBT = 0.035
 # The residual's negative part over its positive part, and the limit's factor that goes with it.

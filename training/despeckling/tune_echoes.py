@@ -2,11 +2,11 @@
 
 For each setting, prints the spots over 3 dB in 512x512 pixels of plain speckle, coarse and white,
 and the share of their height that points of 13 to 17 dB keep. Of the settings with which points of
-one pixel keep 85%, the one with the fewest spots is written by hand into
+one pixel keep 87%, the one with the fewest spots is written by hand into
 kpca_nlm/despeckling/_echoes.py.
 
 It then prints the error round the points for each share of its loss that a peak regains. The one
-with the least error is taken, of those with which the points still keep 85%.
+with the least error is taken, of those with which the points still keep 87%.
 """
 
 import argparse
@@ -29,7 +29,7 @@ TISSUE = np.ones((512, 512), bool)
 POINTS = np.s_[24::53, 24::53]
 DECIBELS_PER_LEVEL = 60 / 255
 LIMITS = {0.0: (3.8, 3.9, 4.0), 0.15: (4.0, 4.1, 4.2), 0.3: (4.3, 4.4, 4.5)}
-SHARES = (1.0, 0.97, 0.95, 0.9, 0.8, 0.7)
+SHARES = (1.0, 0.98, 0.95, 0.9, 0.8, 0.7)
 
 
 class Scan(NamedTuple):
