@@ -12,7 +12,13 @@ from typing import Any, Generic, TypeVar
 
 from srcl._common.errors import describe_error
 from srcl._common.extras import require
-from srcl._runtime import checkpoint, effective_n_jobs, one_blas_thread, stopped_by
+from srcl._runtime import (
+    checkpoint,
+    effective_n_jobs,
+    one_blas_thread,
+    stopped_by,
+    with_callers_limit,
+)
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -129,6 +135,7 @@ def _on_threads(function: Callable[[Any], Any], items: Sequence[Any], n_workers:
         return
     stop = Event()
 
+    @with_callers_limit
     def work(item: Any) -> _Result:
         with stopped_by(stop):
             checkpoint()

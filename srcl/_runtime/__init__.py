@@ -1,6 +1,6 @@
 """The CPU's kernels, vectors and threads."""
 
-from .blas import one_blas_thread
+from .blas import one_blas_thread, with_callers_limit
 from .isa import kernel_forwarder, kernel_info
 from .threads import (
     Stopped,
@@ -22,5 +22,6 @@ __all__ = [
     "run_tasks",
     "same_threads",
     "stopped_by",
+    "with_callers_limit",
     "with_helpers",
 ]

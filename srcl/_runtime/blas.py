@@ -4,36 +4,55 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import ContextDecorator
-from typing import Any
+from typing import Any, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _Callers:
+    """Those who share a thread count. The last to leave restores it."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.lowered: list[tuple[Any, int]] = []
+
+    def leave(self) -> None:
+        self.count -= 1
+        while self.count == 0 and self.lowered:
+            _set_threads(*self.lowered.pop())
+
+
+class _CallersOnThisThread(_Callers, threading.local):
+    pass
 
 
 class _SharedLimit(ContextDecorator):
-    """BLAS has one thread count for the process, so the last caller to leave restores it.
+    """One BLAS thread for as long as any caller asks for it.
 
-    ``threadpool_limits`` restores what each caller found, which is wrong when callers on two
-    threads overlap, and it searches the loaded libraries at every call.
+    ``threadpool_limits`` ends with the caller who began it, which is wrong when callers on two
+    threads overlap.
     """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._n_callers = 0
-        self._lowered: list[tuple[Any, int]] = []
+        self._in_process = _Callers()
+        self.on_this_thread = _CallersOnThisThread()
 
     def __enter__(self) -> None:
         with self._lock:
-            for library in _blas_libraries("numpy" in sys.modules, "scipy.linalg" in sys.modules):
-                if (count := library.get_num_threads() or 1) > 1:
-                    library.set_num_threads(1)
-                    self._lowered.append((library, count))
-            self._n_callers += 1
+            for library in _loaded_blas().lib_controllers:
+                if (count := library.get_num_threads() or 1) > 1 and _set_threads(library, 1):
+                    callers = self.on_this_thread if _is_per_thread(library) else self._in_process
+                    callers.lowered.append((library, count))
+            self._in_process.count += 1
+            self.on_this_thread.count += 1
 
     def __exit__(self, *_error: object) -> None:
         with self._lock:
-            self._n_callers -= 1
-            while self._n_callers == 0 and self._lowered:
-                library, count = self._lowered.pop()
-                library.set_num_threads(count)
+            self._in_process.leave()
+            self.on_this_thread.leave()
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
@@ -53,9 +72,36 @@ def one_blas_thread() -> _SharedLimit:
     return _limit
 
 
+def with_callers_limit(work: Function) -> Function:
+    """Return ``work`` so that another thread runs it under this thread's limit, if it has one."""
+    return _limit(work) if _limit.on_this_thread.count else work
+
+
+def _is_per_thread(library: Any) -> bool:
+    """Whether each thread has a count of its own. Most libraries have one for the process."""
+    if library.internal_api == "openblas":
+        return bool(library.threading_layer == "openmp")
+    return bool(library.internal_api == "mkl")
+
+
+def _set_threads(library: Any, count: int) -> bool:
+    """Set the library's count, and return whether it obeyed.
+
+    The thread that sets OpenBLAS's count owns it, and threadpoolctl ignores all other threads,
+    until the owner leaves a ``with`` block of limits. The empty block here gives it up.
+    """
+    library.set_num_threads(count)
+    with _loaded_blas().select(user_api=[]).limit():
+        return bool(library.get_num_threads() == count)
+
+
+def _loaded_blas() -> Any:
+    return _find_blas("numpy" in sys.modules, "scipy.linalg" in sys.modules)
+
+
 @functools.cache
-def _blas_libraries(*_loaded: bool) -> list[Any]:
+def _find_blas(*_loaded: bool) -> Any:
     """The search is slow, so it is repeated only when NumPy or SciPy has loaded its BLAS."""
     from threadpoolctl import ThreadpoolController
 
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+    return ThreadpoolController().select(user_api="blas")

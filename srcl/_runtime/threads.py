@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from .blas import with_callers_limit
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -105,7 +107,7 @@ def with_helpers(
     spare = getattr(_worker, "spare", None)
     team = spare.pop() if spare else _Team()
     try:
-        team.start(work, n_helpers)
+        team.start(with_callers_limit(work), n_helpers)
         yield
         team.wait(n_helpers)
     except BaseException:

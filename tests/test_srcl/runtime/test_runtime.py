@@ -1,4 +1,4 @@
-"""The choice of kernels, the thread pool, and the limit on BLAS."""
+"""The choice of kernels, and the thread pool."""
 
 import os
 import platform
@@ -8,9 +8,7 @@ import sys
 import threading
 from pathlib import Path
 
-import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import kpca_nlm._core
 import srcl
@@ -19,7 +17,6 @@ from srcl._runtime import (
     Stopped,
     checkpoint,
     effective_n_jobs,
-    one_blas_thread,
     run_tasks,
     same_threads,
     stopped_by,
@@ -135,21 +132,3 @@ def test_a_stop_reaches_tasks_within_tasks(n_jobs):
         run_tasks(lambda _: run_tasks(inner, range(4), n_jobs), range(4), n_jobs)
     assert finished == []
     assert run_tasks(abs, [-1, -2], n_jobs) == [1, 2]
-
-
-def blas_threads():
-    return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
-
-
-def test_blas_is_restored_by_the_last_of_overlapping_callers():
-    np.ones((2, 2)) @ np.ones((2, 2))
-    with threadpool_limits(2, "blas"):
-        if blas_threads() != {2}:
-            pytest.skip("this BLAS has no threads to set")
-        first, second = one_blas_thread(), one_blas_thread()
-        first.__enter__()
-        second.__enter__()
-        first.__exit__()
-        assert blas_threads() == {1}
-        second.__exit__()
-        assert blas_threads() == {2}
