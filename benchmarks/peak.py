@@ -65,9 +65,9 @@ def nl_means():
 
 
 def obnlm():
-    """Every fourth pixel has a block: 14 to compare, 21 to weigh, 18 to restore, at each shift."""
+    """Every fourth pixel has a block: 11 to compare, 21 to weigh, 14 to restore, at each shift."""
     call = partial(kpca_nlm.denoise_obnlm, generated(SHAPE), 7, 7, NOISE, offset=0.4)
-    return PIXELS / 4 * 15**2 * (14 + 21 + 18), call
+    return PIXELS / 4 * 15**2 * (11 + 21 + 14), call
 
 
 def kpca():

@@ -70,6 +70,7 @@ def obnlm_grid_lines(
     stride: int,
     overhang: int,
     length: int,
+    n_lines: int,
     form: int,
     offset: float,
     mean_ratio: float,

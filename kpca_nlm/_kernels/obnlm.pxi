@@ -2,28 +2,35 @@
 # every shift, and add the restored patches to the sums. Both steps take a band of shifts down the
 # whole line, so that what they reuse stays in the first cache.
 
-cdef enum:
-    BAND_SHIFTS = 80
+
+cdef inline Py_ssize_t shifts_per_band(Py_ssize_t n_lines) noexcept nogil:
+    """About as many as fit in that cache. Twins need twice the room."""
+    return 80 if n_lines == 1 else 45 if VF_LANES == 16 else 60
 
 
 cdef inlined obnlm_add_weights(
     const GridLine *grid, const Band *band, bint is_first, Py_ssize_t first, Py_ssize_t n_patches,
     Py_ssize_t extra,
 ) noexcept nogil:
-    cdef Py_ssize_t t, i, count = band.n_shifts
-    cdef const vf *weights = band.weights + first * count
-    cdef const vf *extra_weights = band.weights + extra * count
-    cdef vf *shared = grid.heads
-    cdef vf *with_extra = grid.cells
+    cdef Py_ssize_t line, t, i, count = band.n_shifts
+    cdef const vf *weights
+    cdef const vf *extra_weights
+    cdef vf *shared
+    cdef vf *with_extra
     cdef vf shares[3]
-    cdef vf total, extra_share = grid.totals[extra]
-    for i in range(n_patches):
-        shares[i] = grid.totals[first + i]
-    for t in range(count):
-        total = vf_set(0) if is_first else shared[t]
+    cdef vf total, extra_share
+    for line in range(grid.n_lines):
+        weights, extra_weights = band.weights + first * count, band.weights + extra * count
+        shared, with_extra = grid.heads + line * grid.twin, grid.cells + line * grid.twin
+        extra_share = grid.totals[extra]
         for i in range(n_patches):
-            total = vf_fma(shares[i], weights[i * count + t], total)
-        shared[t], with_extra[t] = total, vf_fma(extra_share, extra_weights[t], total)
+            shares[i] = grid.totals[first + i]
+        for t in range(count):
+            total = vf_set(0) if is_first else shared[t]
+            for i in range(n_patches):
+                total = vf_fma(shares[i], weights[i * count + t], total)
+            shared[t], with_extra[t] = total, vf_fma(extra_share, extra_weights[t], total)
+        first, extra = first + grid.n_patches, extra + grid.n_patches
 
 
 cdef void obnlm_spread(
@@ -92,6 +99,12 @@ cdef void obnlm_restore_slice(
     cdef Py_ssize_t at, row = 0, x = 0
     cdef Piece piece
     prefetch_next_slice(grid, band, grid.sums + first, grid.values + first)
+    if grid.n_lines == 2:
+        if grid.size == 7:
+            twins_restore(grid, band, 7, weights, first)
+        else:
+            twins_restore(grid, band, 5, weights, first)
+        return
     while row < grid.n_rows:
         at, piece = first + grid.rows[row] + x, next_piece(grid, x)
         if piece.height == 3:
@@ -166,6 +179,7 @@ def obnlm_grid_lines(
     Py_ssize_t stride,
     Py_ssize_t overhang,
     Py_ssize_t length,
+    Py_ssize_t n_lines,
     int form,
     float offset,
     float mean_ratio,
@@ -175,11 +189,12 @@ def obnlm_grid_lines(
 
     A patch has ``depth`` slices, ``stride`` apart. ``rows`` are the offsets of a slice's rows of
     ``size`` pixels, and ``window_rows`` those of the first shift in each row of the window. A line
-    begins ``overhang`` slices before the ``length`` that are restored, which is even.
+    begins ``overhang`` slices before the ``length`` that are restored, which is even. With
+    ``n_lines`` of 2, the next line to the right of each is restored too, as its twin.
     """
     cdef GridLine grid
     cdef Band band
-    cdef Py_ssize_t i, k, band_size, last
+    cdef Py_ssize_t i, k, band_size, cell_size, n_patches, last
     cdef unsigned mode
     grid.values, grid.squares = as_vectors(planes[0]), as_vectors(planes[1])
     grid.inverses, grid.means = as_vectors(planes[2]), as_vectors(planes[3])
@@ -187,17 +202,21 @@ def obnlm_grid_lines(
     grid.rows, grid.n_rows = &rows[0], rows.shape[0]
     grid.window_rows, grid.n_window_rows = &window_rows[0], window_rows.shape[0]
     grid.window = window
-    grid.n_bands = min(grid.n_window_rows, (grid.n_window_rows * window - 1) // BAND_SHIFTS + 1)
+    grid.n_bands = (grid.n_window_rows * window - 1) // shifts_per_band(n_lines) + 1
+    grid.n_bands = min(grid.n_bands, grid.n_window_rows)
     grid.size, grid.depth, grid.step, grid.stride = size, depth, step, stride
     grid.overhang, grid.length = overhang, length
     grid.n_patches, grid.whole_cells = (overhang + length - 1) // step + 1, (depth - 1) // step
     grid.form, grid.offset, grid.mean_ratio, grid.gain = form, offset, mean_ratio, gain
     band_size = ((grid.n_window_rows - 1) // grid.n_bands + 1) * window
-    grid.zeros, grid.heads = workspace.part(0, band_size), workspace.part(1, band_size)
-    grid.cells = workspace.part(2, (grid.whole_cells + 1) * band_size)
-    grid.weights = workspace.part(3, grid.n_patches * grid.n_window_rows * window)
-    grid.totals, grid.largest = workspace.part(4, grid.n_patches), workspace.part(5, grid.n_patches)
+    grid.n_lines, grid.twin = n_lines, band_size
+    cell_size, n_patches = n_lines * band_size, n_lines * grid.n_patches
+    grid.zeros, grid.heads = workspace.part(0, cell_size), workspace.part(1, cell_size)
+    grid.cells = workspace.part(2, (grid.whole_cells + 1) * cell_size)
+    grid.weights = workspace.part(3, n_patches * grid.n_window_rows * window)
+    grid.totals, grid.largest = workspace.part(4, n_patches), workspace.part(5, n_patches)
     last = ((grid.n_patches - 1) * step + depth - 1) * stride + rows[grid.n_rows - 1] + size - 1
+    last += (n_lines - 1) * step
     for i in range(starts.shape[0]):
         check_vectors(
             starts[i] + window_rows[0],

@@ -18,12 +18,12 @@ cdef struct GridLine:
     const vf *inverses
     const vf *means
     vf *sums
-    const vf *zeros  # these two and each cell are as long as a band
+    const vf *zeros  # these two and each cell are [line][shift in the band]
     vf *heads
     vf *cells  # the last few, in a ring
-    vf *weights  # [band][patch][shift in the band]
-    vf *totals  # [patch]: the sum of its weights, and in the end one over that
-    vf *largest  # [patch]
+    vf *weights  # [band][line][patch][shift in the band]
+    vf *totals  # [line][patch]: the sum of its weights, and in the end one over that
+    vf *largest  # [line][patch]
     const Py_ssize_t *rows
     const Py_ssize_t *window_rows
     Py_ssize_t n_rows
@@ -36,7 +36,9 @@ cdef struct GridLine:
     Py_ssize_t stride
     Py_ssize_t overhang
     Py_ssize_t length
-    Py_ssize_t n_patches
+    Py_ssize_t n_patches  # in a line
+    Py_ssize_t n_lines  # 1, or 2 for twins
+    Py_ssize_t twin  # the length of a line's part of a cell
     Py_ssize_t whole_cells  # in a patch
     int form
     float offset
@@ -65,7 +67,8 @@ cdef inline Band obnlm_band(const GridLine *grid, Py_ssize_t index) noexcept nog
     cdef Py_ssize_t own = grid.n_window_rows * window // 2 - first * window
     return Band(
         grid.window_rows + first, n_rows, window, n_rows * window,
-        own if 0 <= own < n_rows * window else -1, grid.weights + first * window * grid.n_patches,
+        own if 0 <= own < n_rows * window else -1,
+        grid.weights + first * window * grid.n_lines * grid.n_patches,
     )
 
 
@@ -80,8 +83,9 @@ cdef inlined prefetch_next_slice(
     const GridLine *grid, const Band *band, const vf *own, const vf *candidates
 ) noexcept nogil:
     """Ask for the rows that the next slice is first to read, too far apart for a CPU to foresee."""
-    prefetch_vectors(own + grid.stride, grid.size)
-    prefetch_vectors(candidates + grid.stride + band.rows[band.n_rows - 1], band.window + grid.size)
+    cdef Py_ssize_t width = grid.size + (grid.n_lines - 1) * grid.step
+    prefetch_vectors(own + grid.stride, width)
+    prefetch_vectors(candidates + grid.stride + band.rows[band.n_rows - 1], band.window + width)
 
 
 cdef inlined prefetch_means(const Band *band, const vf *own) noexcept nogil:
@@ -212,12 +216,33 @@ cdef void obnlm_compare(
                 row, x = row + piece.height, 0
 
 
+cdef void obnlm_compare_lines(
+    vf *out, const vf *base, const GridLine *grid, const Band *band, Py_ssize_t first,
+    Py_ssize_t n_slices,
+) noexcept nogil:
+    cdef Py_ssize_t line, y, at
+    if grid.n_lines == 1 or grid.form != OBNLM_EXPANDED:
+        for line in range(grid.n_lines):
+            at = line * grid.twin
+            obnlm_compare(out + at, base + at, grid, band, first + line * grid.step, n_slices)
+        return
+    for y in range(n_slices):
+        at = first + y * grid.stride
+        prefetch_next_slice(grid, band, grid.squares + at, grid.inverses + at)
+        if grid.size == 7:
+            twins_correlate(out, base, 7, grid, band, at)
+        else:
+            twins_correlate(out, base, 5, grid, band, at)
+        base = out
+
+
 cdef inline Py_ssize_t next_slot(const GridLine *grid, Py_ssize_t slot) noexcept nogil:
     return slot + 1 if slot < grid.whole_cells else 0
 
 
 cdef void obnlm_exponents(
-    const GridLine *grid, const Band *band, const vf *head, Py_ssize_t slot, Py_ssize_t at
+    const GridLine *grid, const Band *band, Py_ssize_t line, const vf *head, Py_ssize_t slot,
+    Py_ssize_t at,
 ) noexcept nogil:
     """Put a patch's weights in ``grid.heads``, as ``vf_exp2_fixed`` takes them."""
     cdef Py_ssize_t k, t, row, dx, window = band.window, done = 0
@@ -239,7 +264,7 @@ cdef void obnlm_exponents(
             cells[k] = grid.zeros
             if done < grid.whole_cells:
                 slot = next_slot(grid, slot)
-                cells[k] = grid.cells + slot * band.n_shifts
+                cells[k] = grid.cells + (slot * grid.n_lines + line) * grid.twin
             done += 1
         if done >= grid.whole_cells:
             break
@@ -263,35 +288,45 @@ cdef void obnlm_weigh(const GridLine *grid, const Band *band, Py_ssize_t patch) 
     cdef Py_ssize_t t
     cdef const vf *exponents = grid.heads
     cdef vf *weights = band.weights + patch * band.n_shifts
-    cdef vf weight, total = vf_set(0), largest = grid.largest[patch]
-    for t in range(band.n_shifts):
-        weights[t] = weight = vf_exp2_fixed(exponents[t])
-        total, largest = vf_add(total, weight), vf_max(largest, weight)
+    cdef vf one, two, total = vf_set(0), largest = grid.largest[patch]
+    if band.n_shifts % 2:
+        weights[0] = total = vf_exp2_fixed(exponents[0])
+        largest = vf_max(largest, total)
+    # Two at a time, as a running maximum takes longer than a weight does.
+    for t in range(band.n_shifts % 2, band.n_shifts, 2):
+        one, two = vf_exp2_fixed(exponents[t]), vf_exp2_fixed(exponents[t + 1])
+        weights[t], weights[t + 1] = one, two
+        total, largest = vf_add(total, vf_add(one, two)), vf_max(largest, vf_max(one, two))
     grid.totals[patch], grid.largest[patch] = vf_add(grid.totals[patch], total), largest
 
 
 cdef void obnlm_weigh_band(const GridLine *grid, const Band *band, Py_ssize_t at) noexcept nogil:
-    cdef Py_ssize_t cell, patch, first, slot = 0, n_head = grid.depth - grid.whole_cells * grid.step
+    cdef Py_ssize_t cell, patch, line, first, slot = 0
+    cdef Py_ssize_t n_head = grid.depth - grid.whole_cells * grid.step
     cdef vf *whole
     cdef vf *head
     for cell in range(grid.n_patches + grid.whole_cells):
         first, patch = at + cell * grid.step * grid.stride, cell - grid.whole_cells
         slot = next_slot(grid, slot)
-        whole = grid.cells + slot * band.n_shifts
+        whole = grid.cells + slot * grid.n_lines * grid.twin
         head = grid.heads if n_head < grid.step else whole
-        obnlm_compare(head, grid.zeros, grid, band, first, n_head)
+        obnlm_compare_lines(head, grid.zeros, grid, band, first, n_head)
         if patch + 1 < grid.n_patches:
-            obnlm_compare(whole, head, grid, band, first + n_head * grid.stride, grid.step - n_head)
-        if patch >= 0:
-            obnlm_exponents(grid, band, head, slot, at + patch * grid.step * grid.stride)
-            prefetch_means(band, grid.means + at + (patch + 1) * grid.step * grid.stride)
-            obnlm_weigh(grid, band, patch)
+            first += n_head * grid.stride
+            obnlm_compare_lines(whole, head, grid, band, first, grid.step - n_head)
+        if patch < 0:
+            continue
+        for line in range(grid.n_lines):
+            first = at + (patch * grid.stride + line) * grid.step
+            obnlm_exponents(grid, band, line, head + line * grid.twin, slot, first)
+            prefetch_means(band, grid.means + first + grid.step * grid.stride)
+            obnlm_weigh(grid, band, line * grid.n_patches + patch)
 
 
 cdef void obnlm_find_weights(const GridLine *grid, Py_ssize_t at) noexcept nogil:
     cdef Py_ssize_t i
     cdef Band band, middle = obnlm_band(grid, 0)
-    for i in range(grid.n_patches):
+    for i in range(grid.n_lines * grid.n_patches):
         grid.totals[i] = vf_set(0)
         grid.largest[i] = vf_set(1e-30)  # a patch like no other keeps its values
     for i in range(grid.n_bands):
@@ -299,6 +334,6 @@ cdef void obnlm_find_weights(const GridLine *grid, Py_ssize_t at) noexcept nogil
         obnlm_weigh_band(grid, &band, at)
         if band.own >= 0:
             middle = band
-    for i in range(grid.n_patches):
+    for i in range(grid.n_lines * grid.n_patches):
         middle.weights[i * middle.n_shifts + middle.own] = grid.largest[i]
         grid.totals[i] = vf_div(vf_set(1), vf_add(grid.totals[i], grid.largest[i]))

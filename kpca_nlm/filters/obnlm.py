@@ -31,6 +31,8 @@ _LARGEST_PATCH = {2: 51, 3: 15}
 _LARGEST_DISTANCE = {2: 100, 3: 15}
 _BLOCK_VOLUME = {1: 128, 2: 32_768, 3: 40_000}
 _SAMPLED_PAIRS = 1024
+# Two lines at once need twice the memory for weights, so larger windows take one.
+_TWIN_SHIFTS = 1000
 
 
 def denoise_obnlm(
@@ -186,24 +188,31 @@ class _Grid:
         n_shifts = math.prod(2 * far + 1 for far in reach)
         self.size, self.step = size, step
         self.overhang = overhang = radius + radius // step * step
+        # At the usual settings, the kernel takes neighbouring lines together, as twins.
+        has_twins = len(shape) == step == 2 and size in (5, 7) and n_shifts < _TWIN_SHIFTS
+        n_lines = 2 if has_twins else 1
+        margin = [far + 2 * radius for far in reach]
+        margin[-1] += (n_lines - 1) * step
         self.blocks = blocks = Blocks(
             shape,
-            tuple(far + 2 * radius for far in reach),
-            longest=(0, 128 if n_shifts < 256 else 64),  # a whole line's weights are kept
+            tuple(margin),
+            longest=(0, 128 if n_lines * n_shifts < 256 else 64),  # whole lines' weights are kept
             volume=_BLOCK_VOLUME[len(shape)],
             work=n_shifts,
             n_jobs=n_jobs,
-            multiple=math.lcm(step, 2),  # slices are restored in pairs
+            # Slices are restored in pairs, and a line has the same twin in any block.
+            multiple=math.lcm(step * n_lines, 2),
         )
         # The kernel follows lines of patches along the first axis. In 1-D a slice is one pixel.
-        across = [range(-overhang, side, step) for side in blocks.shape[1:]]
+        across = [range(-overhang, side, step * n_lines) for side in blocks.shape[1:]]
         self.starts = self._offsets([range(-overhang, 1 - overhang), *across]) + blocks.origin
         rows = self._offsets([range(1), range(size)][: len(shape) - 1])
         window_rows = self._offsets(range(-far, far + 1) for far in reach[:-1]) - reach[-1]
         width, window = size if across else 1, 2 * reach[-1] + 1
-        line = int(blocks.strides[0]), overhang, blocks.shape[0]
+        line = int(blocks.strides[0]), overhang, blocks.shape[0], n_lines
         self.layout = (rows, window_rows, window, width, size, step, *line)
-        self.work_per_line = n_shifts * len(rows) * width * (blocks.shape[0] + 2 * size) // 3 + 1
+        slices = n_lines * (blocks.shape[0] + 2 * size)
+        self.work_per_line = n_shifts * len(rows) * width * slices // 3 + 1
 
     def _offsets(self, ranges: Iterable[range]) -> NDArray[np.intp]:
         offsets = np.zeros(1, dtype=np.intp)

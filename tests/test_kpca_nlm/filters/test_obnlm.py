@@ -18,6 +18,8 @@ def speckled(*shape):
     ("shape", "size", "reach", "h", "options"),
     [
         ((23, 70), 7, 4, 1.0, {}),
+        ((70, 41), 7, 7, 1.0, {"mean_ratio": 0.95}),
+        ((18, 19), 7, 16, 1.0, {}),
         ((23, 37), 5, 5, 1.0, {"offset": 0, "mean_ratio": 0.97}),
         ((15, 21), 3, 2, 0.7, {"step": 1, "mean_ratio": 0}),
         ((20, 25), 9, 1, 1.0, {"step": 3}),
@@ -101,7 +103,9 @@ def test_far_corner_of_an_offset_volume_is_as_accurate_as_the_near_one():
 
 
 @pytest.mark.parametrize("step", [1, 2, 3])
-@pytest.mark.parametrize(("shape", "size", "reach"), [((151, 301), 7, 5), ((30, 41, 35), 3, 2)])
+@pytest.mark.parametrize(
+    ("shape", "size", "reach"), [((151, 301), 7, 5), ((202, 266), 5, 7), ((30, 41, 35), 3, 2)]
+)
 def test_same_bits_on_any_number_of_threads(isa, shape, size, reach, step):
     image = speckled(*shape)
     expected = denoise_obnlm(image, size, reach, step=step)
