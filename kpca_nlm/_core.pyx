@@ -19,7 +19,7 @@ include "kpca_nlm/_kernels/nl_means_row.pxi"
 include "kpca_nlm/_kernels/nl_means_fast.pxi"
 include "kpca_nlm/_kernels/nl_means_classic.pxi"
 include "kpca_nlm/_kernels/obnlm_weights.pxi"
-include "kpca_nlm/_kernels/obnlm_twins.pxi"
+include "kpca_nlm/_kernels/obnlm_tandem.pxi"
 include "kpca_nlm/_kernels/obnlm.pxi"
 
 

@@ -4,7 +4,7 @@
 
 
 cdef inline Py_ssize_t shifts_per_band(Py_ssize_t n_lines) noexcept nogil:
-    """About as many as fit in that cache. Twins need twice the room."""
+    """About as many as fit in that cache. Two lines need twice the room."""
     return 80 if n_lines == 1 else 45 if VF_LANES == 16 else 60
 
 
@@ -21,7 +21,8 @@ cdef inlined obnlm_add_weights(
     cdef vf total, extra_share
     for line in range(grid.n_lines):
         weights, extra_weights = band.weights + first * count, band.weights + extra * count
-        shared, with_extra = grid.heads + line * grid.twin, grid.cells + line * grid.twin
+        shared = grid.heads + line * grid.line_pitch
+        with_extra = grid.cells + line * grid.line_pitch
         extra_share = grid.totals[extra]
         for i in range(n_patches):
             shares[i] = grid.totals[first + i]
@@ -101,9 +102,9 @@ cdef void obnlm_restore_slice(
     prefetch_next_slice(grid, band, grid.sums + first, grid.values + first)
     if grid.n_lines == 2:
         if grid.size == 7:
-            twins_restore(grid, band, 7, weights, first)
+            tandem_restore(grid, band, 7, weights, first)
         else:
-            twins_restore(grid, band, 5, weights, first)
+            tandem_restore(grid, band, 5, weights, first)
         return
     while row < grid.n_rows:
         at, piece = first + grid.rows[row] + x, next_piece(grid, x)
@@ -190,7 +191,7 @@ def obnlm_grid_lines(
     A patch has ``depth`` slices, ``stride`` apart. ``rows`` are the offsets of a slice's rows of
     ``size`` pixels, and ``window_rows`` those of the first shift in each row of the window. A line
     begins ``overhang`` slices before the ``length`` that are restored, which is even. With
-    ``n_lines`` of 2, the next line to the right of each is restored too, as its twin.
+    ``n_lines`` of 2, the next line to the right of each is restored in tandem with it.
     """
     cdef GridLine grid
     cdef Band band
@@ -209,7 +210,7 @@ def obnlm_grid_lines(
     grid.n_patches, grid.whole_cells = (overhang + length - 1) // step + 1, (depth - 1) // step
     grid.form, grid.offset, grid.mean_ratio, grid.gain = form, offset, mean_ratio, gain
     band_size = ((grid.n_window_rows - 1) // grid.n_bands + 1) * window
-    grid.n_lines, grid.twin = n_lines, band_size
+    grid.n_lines, grid.line_pitch = n_lines, band_size
     cell_size, n_patches = n_lines * band_size, n_lines * grid.n_patches
     grid.zeros, grid.heads = workspace.part(0, cell_size), workspace.part(1, cell_size)
     grid.cells = workspace.part(2, (grid.whole_cells + 1) * cell_size)

@@ -37,8 +37,8 @@ cdef struct GridLine:
     Py_ssize_t overhang
     Py_ssize_t length
     Py_ssize_t n_patches  # in a line
-    Py_ssize_t n_lines  # 1, or 2 for twins
-    Py_ssize_t twin  # the length of a line's part of a cell
+    Py_ssize_t n_lines  # 1, or 2 in tandem
+    Py_ssize_t line_pitch  # the length of a line's part of a cell
     Py_ssize_t whole_cells  # in a patch
     int form
     float offset
@@ -223,16 +223,16 @@ cdef void obnlm_compare_lines(
     cdef Py_ssize_t line, y, at
     if grid.n_lines == 1 or grid.form != OBNLM_EXPANDED:
         for line in range(grid.n_lines):
-            at = line * grid.twin
+            at = line * grid.line_pitch
             obnlm_compare(out + at, base + at, grid, band, first + line * grid.step, n_slices)
         return
     for y in range(n_slices):
         at = first + y * grid.stride
         prefetch_next_slice(grid, band, grid.squares + at, grid.inverses + at)
         if grid.size == 7:
-            twins_correlate(out, base, 7, grid, band, at)
+            tandem_correlate(out, base, 7, grid, band, at)
         else:
-            twins_correlate(out, base, 5, grid, band, at)
+            tandem_correlate(out, base, 5, grid, band, at)
         base = out
 
 
@@ -264,7 +264,7 @@ cdef void obnlm_exponents(
             cells[k] = grid.zeros
             if done < grid.whole_cells:
                 slot = next_slot(grid, slot)
-                cells[k] = grid.cells + (slot * grid.n_lines + line) * grid.twin
+                cells[k] = grid.cells + (slot * grid.n_lines + line) * grid.line_pitch
             done += 1
         if done >= grid.whole_cells:
             break
@@ -308,7 +308,7 @@ cdef void obnlm_weigh_band(const GridLine *grid, const Band *band, Py_ssize_t at
     for cell in range(grid.n_patches + grid.whole_cells):
         first, patch = at + cell * grid.step * grid.stride, cell - grid.whole_cells
         slot = next_slot(grid, slot)
-        whole = grid.cells + slot * grid.n_lines * grid.twin
+        whole = grid.cells + slot * grid.n_lines * grid.line_pitch
         head = grid.heads if n_head < grid.step else whole
         obnlm_compare_lines(head, grid.zeros, grid, band, first, n_head)
         if patch + 1 < grid.n_patches:
@@ -318,7 +318,7 @@ cdef void obnlm_weigh_band(const GridLine *grid, const Band *band, Py_ssize_t at
             continue
         for line in range(grid.n_lines):
             first = at + (patch * grid.stride + line) * grid.step
-            obnlm_exponents(grid, band, line, head + line * grid.twin, slot, first)
+            obnlm_exponents(grid, band, line, head + line * grid.line_pitch, slot, first)
             prefetch_means(band, grid.means + first + grid.step * grid.stride)
             obnlm_weigh(grid, band, line * grid.n_patches + patch)
 

@@ -32,7 +32,7 @@ _LARGEST_DISTANCE = {2: 100, 3: 15}
 _BLOCK_VOLUME = {1: 128, 2: 32_768, 3: 40_000}
 _SAMPLED_PAIRS = 1024
 # Two lines at once need twice the memory for weights, so larger windows take one.
-_TWIN_SHIFTS = 1000
+_TANDEM_SHIFTS = 1000
 
 
 def denoise_obnlm(
@@ -188,9 +188,9 @@ class _Grid:
         n_shifts = math.prod(2 * far + 1 for far in reach)
         self.size, self.step = size, step
         self.overhang = overhang = radius + radius // step * step
-        # At the usual settings, the kernel takes neighbouring lines together, as twins.
-        has_twins = len(shape) == step == 2 and size in (5, 7) and n_shifts < _TWIN_SHIFTS
-        n_lines = 2 if has_twins else 1
+        # At the usual settings, the kernel takes two neighbouring lines in tandem.
+        in_tandem = len(shape) == step == 2 and size in (5, 7) and n_shifts < _TANDEM_SHIFTS
+        n_lines = 2 if in_tandem else 1
         margin = [far + 2 * radius for far in reach]
         margin[-1] += (n_lines - 1) * step
         self.blocks = blocks = Blocks(
@@ -200,7 +200,7 @@ class _Grid:
             volume=_BLOCK_VOLUME[len(shape)],
             work=n_shifts,
             n_jobs=n_jobs,
-            # Slices are restored in pairs, and a line has the same twin in any block.
+            # Slices are restored in pairs, and a line has the same partner in any block.
             multiple=math.lcm(step * n_lines, 2),
         )
         # The kernel follows lines of patches along the first axis. In 1-D a slice is one pixel.
