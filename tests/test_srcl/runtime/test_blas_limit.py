@@ -77,6 +77,17 @@ def test_a_program_can_still_set_its_own_limit_from_any_thread(elsewhere):
     assert elsewhere(own_limit) <= {1}
 
 
+def test_a_programs_own_limit_is_restored_by_the_last_caller():
+    with threadpool_limits(2, "blas"):
+        if counts() != {2}:
+            pytest.skip("this BLAS has no threads to set")
+        with one_blas_thread():
+            with one_blas_thread():
+                pass
+            assert counts() == {1}
+        assert counts() == {2}
+
+
 def test_helpers_work_under_their_callers_limit(usual):
     both = threading.Barrier(2, timeout=60)
 
