@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm._blocks import outlier_bounds, rescaled, spread_out, within
-from kpca_nlm._canvas import Plane
+from kpca_nlm._arrays.blocks import outlier_bounds, rescaled, spread_out, within
+from kpca_nlm._arrays.canvas import Plane
 
 Mask = NDArray[np.bool_]
 

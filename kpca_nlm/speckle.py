@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kpca_nlm._blocks import Blocks, Measures, weighted_median
-from kpca_nlm._stack import Stack
+from kpca_nlm._arrays.blocks import Blocks, Measures, weighted_median
+from kpca_nlm._arrays.stack import Stack
 from srcl._common.checks import check_choice
 
 __all__ = ["Speckle", "estimate_speckle"]

@@ -8,9 +8,9 @@ from ._runtime import kernel_info as kernel_info
 from ._starters import read_starter as read_starter
 from ._starters import starter as starter
 from .grading._eye_difference import eye_difference as eye_difference
+from .grading.cups._outlines import Outlines as Outlines
 from .grading.explanation import Explanation as Explanation
 from .grading.image_grader import ImageGrader as ImageGrader
-from .grading.outlines import Outlines as Outlines
 from .grading.regressor import SRCLRegressor as SRCLRegressor
 from .grading.regressor_cv import SRCLRegressorCV as SRCLRegressorCV
 from .grading.tasks import TASKS as TASKS

@@ -1,4 +1,4 @@
-# Kernels on the flat, zero-bordered planes of kpca_nlm._canvas. A neighbour is a flat
+# Kernels on the flat, zero-bordered planes of kpca_nlm._arrays.canvas. A neighbour is a flat
 # offset, so one loop serves 2-D and 3-D, and a row is a whole number of vectors on any build.
 
 from libc.stdlib cimport free, malloc

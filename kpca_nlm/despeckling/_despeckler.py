@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kpca_nlm._blocks import Blocks
+from kpca_nlm._arrays.blocks import Blocks
+from kpca_nlm._arrays.stack import Stack, is_chunked
 from kpca_nlm._removed import ANATOMY_LIMIT, sample_slices, share_removed
-from kpca_nlm._stack import Stack, is_chunked
 from kpca_nlm.despeckling._plan import Calibration, Plan
 from kpca_nlm.despeckling._windows import filter_chunks, filter_stack
 from kpca_nlm.speckle import _SCALES, Speckle, _measure

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Plane
+from kpca_nlm._arrays.canvas import Plane
 from kpca_nlm.despeckling._mosaic import spread
 
 # A peak's least height, in root mean squares of the residual's positive part. Fully developed

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm._blocks import Blocks, rescaled
-from kpca_nlm._canvas import Plane
+from kpca_nlm._arrays.blocks import Blocks, rescaled
+from kpca_nlm._arrays.canvas import Plane
 
 # Tissue within this share of the range above black is faint.
 _FAINT = 0.1

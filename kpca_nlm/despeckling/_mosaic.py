@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Plane
+from kpca_nlm._arrays.canvas import Plane
 
 # Two of the network's coarsest cells, and more than a local mean reaches.
 GRID = 32

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Plane, split_evenly
+from kpca_nlm._arrays.canvas import Plane, split_evenly
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean
 from srcl._runtime import checkpoint, with_helpers
 from srcl._runtime.memory import aligned_empty

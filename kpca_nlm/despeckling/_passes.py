@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm import _core, _flat
-from kpca_nlm._blocks import within
-from kpca_nlm._canvas import Canvas, Plane, split_evenly
-from kpca_nlm._stack import Piece
+from kpca_nlm import _core
+from kpca_nlm._arrays import flat as _flat
+from kpca_nlm._arrays.blocks import within
+from kpca_nlm._arrays.canvas import Canvas, Plane, split_evenly
+from kpca_nlm._arrays.stack import Piece
 from kpca_nlm.despeckling import _echoes, _network
 from kpca_nlm.despeckling._levels import Levels
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean, Mosaic

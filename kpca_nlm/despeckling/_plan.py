@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kpca_nlm._blocks import Blocks, spread_out
-from kpca_nlm._stack import Stack
+from kpca_nlm._arrays.blocks import Blocks, spread_out
+from kpca_nlm._arrays.stack import Stack
 from kpca_nlm.despeckling._levels import Levels
 from kpca_nlm.filters._basis import Basis, grid_of_taps, linear_basis
 from kpca_nlm.filters._search import Search, half_window

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm._canvas import Window
-from kpca_nlm._stack import Stack
+from kpca_nlm._arrays.canvas import Window
+from kpca_nlm._arrays.stack import Stack
 from kpca_nlm.despeckling._passes import filter_piece, reach
 from kpca_nlm.despeckling._plan import Plan
 from srcl._common.checks import result_dtype

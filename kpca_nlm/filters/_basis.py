@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Canvas, Plane, Tile
+from kpca_nlm._arrays.canvas import Canvas, Plane, Tile
 
 KERNELS = ("linear", "rbf", "polynomial")
 _LANDMARKS = 64

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._canvas import Plane, Tile
+from kpca_nlm._arrays.canvas import Plane, Tile
 from kpca_nlm.filters._basis import grid_of_taps
 
 _NO_WEIGHT = -200.0

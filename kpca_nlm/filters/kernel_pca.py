@@ -9,8 +9,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from kpca_nlm._blocks import outlier_bounds, spread_out, within
-from kpca_nlm._canvas import Canvas
+from kpca_nlm._arrays.blocks import outlier_bounds, spread_out, within
+from kpca_nlm._arrays.canvas import Canvas
 from kpca_nlm.filters._basis import KERNELS, Basis, Kernel, Matrix, fit_basis, grid_of_taps
 from kpca_nlm.filters._range import UnitRange, finite_range, keep_surround
 from kpca_nlm.filters._search import Search, half_window

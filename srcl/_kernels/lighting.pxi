@@ -82,7 +82,7 @@ def remove_lighting(
     const float[:, ::1] gather_across,
     float[:, :, ::1] view,
 ):
-    """Write the four channels of `srcl.features._network.normalise`.
+    """Write the four channels of `srcl.features.disc._network.normalise`.
 
     ``weight`` is 1 where the view is visible, and else 0. The blur that stands for the lighting
     comes as two narrow factors for each axis. All their sides are multiples of 16.

@@ -4,7 +4,7 @@ from importlib import resources
 
 from srcl._common.checks import check_choice
 from srcl.grading.image_grader import ImageGrader
-from srcl.io._model import StoredModel, read_model
+from srcl.io.models._file import StoredModel, read_model
 
 _TASKS = ("disc",)
 

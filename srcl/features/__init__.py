@@ -1,12 +1,12 @@
 """Images in, feature vectors out."""
 
 from ._base import Measurement
-from ._disc import DiscFeatures
-from ._disc_locator import Disc, locate_disc
-from ._frame import DiscFrame
-from ._lens import LensFeatures
-from ._lens_locator import Lens, locate_lens
 from ._words import BagOfWords
+from .disc._frame import DiscFrame
+from .disc._locator import Disc, locate_disc
+from .disc._transformer import DiscFeatures
+from .lens._locator import Lens, locate_lens
+from .lens._transformer import LensFeatures
 
 __all__ = [
     "BagOfWords",

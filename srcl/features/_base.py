@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._common.photographs import read_reduced
 from .._runtime import one_blas_thread, run_tasks
-from ._frame import DiscFrame
 from ._pictures import (
     Box,
     Picture,
@@ -30,6 +29,7 @@ from ._pictures import (
     square_round,
     whole_box,
 )
+from .disc._frame import DiscFrame
 
 _THUMBNAIL_SIDE = 96
 _OVERVIEW_SIDE = 192

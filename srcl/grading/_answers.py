@@ -16,13 +16,13 @@ from srcl._runtime import one_blas_thread
 from srcl.features._base import Measurement, stack_vectors
 from srcl.features._pictures import Picture, is_path
 from srcl.grading._assessor import Assessor, GradedPart
-from srcl.grading._distances import Floats
 from srcl.grading._photographs import Photographs, with_framing_warning
 from srcl.grading._pipelines import unwrap
 from srcl.grading._rows import RowMaker, name_rows
 from srcl.grading._warn import warn_user
+from srcl.grading.coding._distances import Floats
+from srcl.grading.cups._outlines import Outlines, outline
 from srcl.grading.explanation import Explanation
-from srcl.grading.outlines import Outlines, outline
 from srcl.grading.tasks import TASKS
 
 Images = Iterable[Picture] | Iterable[Measurement]

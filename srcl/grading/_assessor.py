@@ -14,16 +14,16 @@ from scipy.special import ndtr
 from sklearn.utils import gen_batches
 
 from srcl._common.checks import check_number
-from srcl.grading._calibration import Calibration
-from srcl.grading._distances import Floats
-from srcl.grading._folds import spread_evenly
 from srcl.grading._grades import UNLIMITED, Limits, as_threshold, class_grades, nearest_class
-from srcl.grading._neighbors import ReferenceSpace
 from srcl.grading._pipelines import transform, unwrap
-from srcl.grading._shift import FEWEST_IMAGES
 from srcl.grading._warn import warn_user
+from srcl.grading.coding._distances import Floats
+from srcl.grading.cups._outlines import mean_cups
 from srcl.grading.explanation import Explanation
-from srcl.grading.outlines import mean_cups
+from srcl.grading.tuning._folds import spread_evenly
+from srcl.grading.uncertainty._calibration import Calibration
+from srcl.grading.uncertainty._neighbors import ReferenceSpace
+from srcl.grading.uncertainty._shift import FEWEST_IMAGES
 
 NOT_CALIBRATED = (
     "not calibrated for this camera: the error is unknown until the model is adapted "

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from srcl._common.checks import check_number
-from srcl.grading._distances import Floats
+from srcl.grading.coding._distances import Floats
 
 Limits = tuple[float, float]
 Classes = Sequence[str] | Sequence[float] | None

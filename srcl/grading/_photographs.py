@@ -21,10 +21,10 @@ from srcl.features._base import (
 )
 from srcl.features._foreign import fit_foreign, measure_foreign
 from srcl.features._pictures import as_sequence, one_per_image
-from srcl.grading._cups import CUP_LENGTH, with_cup
-from srcl.grading._distances import Floats
-from srcl.grading._folds import Indices
 from srcl.grading._grades import Limits, check_range, is_missing, list_some
+from srcl.grading.coding._distances import Floats
+from srcl.grading.cups._shapes import CUP_LENGTH, with_cup
+from srcl.grading.tuning._folds import Indices
 
 _FRAMINGS = {
     "mask": "a mask",

@@ -10,9 +10,9 @@ from sklearn import config_context
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from srcl.grading._folds import Indices
 from srcl.grading._projection import Projection
 from srcl.grading._warn import warn_user
+from srcl.grading.tuning._folds import Indices
 
 # Steps are told by name, as importing their modules takes longer than grading does.
 _SCALERS = ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler", "Normalizer")

@@ -14,12 +14,12 @@ from srcl._common.rounding import ceiling
 from srcl.features._base import Measurement
 from srcl.features._pictures import one_per_image
 from srcl.grading._assessor import NOT_CALIBRATED, Assessor, GradedPart
-from srcl.grading._choice import N_HEAVIEST
-from srcl.grading._distances import Floats
-from srcl.grading._neighbors import ReferenceSpace
+from srcl.grading.coding._distances import Floats
+from srcl.grading.cups._outlines import CUP_COLUMNS, fit_cup, measure_cup
 from srcl.grading.explanation import Explanation
-from srcl.grading.outlines import CUP_COLUMNS, fit_cup, measure_cup
 from srcl.grading.tasks import Task
+from srcl.grading.tuning._choice import N_HEAVIEST
+from srcl.grading.uncertainty._neighbors import ReferenceSpace
 
 Record = dict[str, Any]
 

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from srcl._common.checks import check_confidence
 from srcl._runtime import one_blas_thread
 from srcl.grading._assessor import Assessor, GradedPart
-from srcl.grading._distances import Floats
 from srcl.grading._grades import Classes, as_numbers, check_classes
 from srcl.grading._tables import TableMixin
+from srcl.grading.coding._distances import Floats
 from srcl.grading.explanation import Explanation
 
 

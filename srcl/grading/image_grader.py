@@ -14,12 +14,8 @@ from srcl._common.checks import as_group_codes, check_choice
 from srcl._runtime import effective_n_jobs, one_blas_thread
 from srcl.features import DiscFeatures
 from srcl.features._base import Measurement, stack_vectors
-from srcl.grading._adaptation import adapt_regressor, check_enough_grades
 from srcl.grading._answers import AnswersMixin, Eyes, Images, Masks
 from srcl.grading._assessor import Assessor
-from srcl.grading._calibration import absolute_errors, calibrate, calibrate_format_1
-from srcl.grading._distances import Floats
-from srcl.grading._folds import Indices, TuningFold, make_folds
 from srcl.grading._grades import (
     Classes,
     Limits,
@@ -29,16 +25,20 @@ from srcl.grading._grades import (
     infer_classes,
     limits_of,
 )
-from srcl.grading._held_out import HeldOut, grade_fold, tuner_of
-from srcl.grading._neighbors import ReferenceSpace
 from srcl.grading._photographs import (
     Photographs,
     complete_grades,
     stack_cups,
 )
 from srcl.grading._pipelines import fit_with_groups
+from srcl.grading.coding._distances import Floats
 from srcl.grading.regressor_cv import SRCLRegressorCV
 from srcl.grading.tasks import TASKS
+from srcl.grading.tuning._folds import Indices, TuningFold, make_folds
+from srcl.grading.uncertainty._adaptation import adapt_regressor, check_enough_grades
+from srcl.grading.uncertainty._calibration import absolute_errors, calibrate, calibrate_format_1
+from srcl.grading.uncertainty._held_out import HeldOut, grade_fold, tuner_of
+from srcl.grading.uncertainty._neighbors import ReferenceSpace
 
 __all__ = ["ImageGrader"]
 

@@ -21,25 +21,25 @@ from srcl._common.checks import (
     check_unless,
 )
 from srcl._runtime import effective_n_jobs, one_blas_thread
-from srcl.grading._alternation import READOUTS
 from srcl.grading._assessor import Assessor
-from srcl.grading._coding import METHODS, Objective
-from srcl.grading._distances import (
+from srcl.grading._grades import list_some
+from srcl.grading._tables import TableMixin, name_column
+from srcl.grading._warn import warn_user
+from srcl.grading.coding._alternation import READOUTS
+from srcl.grading.coding._distances import (
     Distance,
     Floats,
     SquaredDistances,
     check_distance,
     check_features,
 )
-from srcl.grading._grades import list_some
-from srcl.grading._paper import published_settings
-from srcl.grading._predictor import Predictor
-from srcl.grading._references import ReferenceSet
-from srcl.grading._scales import Scales, find_outliers, limit_outliers, measure_scales
-from srcl.grading._shift import ShiftTest
-from srcl.grading._tables import TableMixin, name_column
-from srcl.grading._warn import warn_user
+from srcl.grading.coding._paper import published_settings
+from srcl.grading.coding._predictor import Predictor
+from srcl.grading.coding._references import ReferenceSet
+from srcl.grading.coding._scales import Scales, find_outliers, limit_outliers, measure_scales
+from srcl.grading.coding._weights import METHODS, Objective
 from srcl.grading.explanation import Explanation
+from srcl.grading.uncertainty._shift import ShiftTest
 
 __all__ = ["SRCLRegressor"]
 

@@ -20,12 +20,7 @@ from srcl._common.checks import (
     check_integer,
 )
 from srcl._runtime import one_blas_thread
-from srcl.grading._adaptation import adapt_regressor, check_enough_grades
 from srcl.grading._assessor import Assessor
-from srcl.grading._calibration import absolute_errors, calibrate, calibrate_format_1
-from srcl.grading._coding import METHODS
-from srcl.grading._distances import Distance, Floats
-from srcl.grading._folds import Indices, TuningFold, make_folds
 from srcl.grading._grades import (
     Classes,
     as_numbers,
@@ -35,13 +30,18 @@ from srcl.grading._grades import (
     infer_classes,
     limits_of,
 )
-from srcl.grading._held_out import HeldOut
-from srcl.grading._neighbors import ReferenceSpace
-from srcl.grading._scales import Scales
-from srcl.grading._search import MOST_SEARCHED, SettingsSearch
-from srcl.grading._trials import Candidate, Trials
 from srcl.grading._tuned_answers import TunedAnswersMixin
+from srcl.grading.coding._distances import Distance, Floats
+from srcl.grading.coding._scales import Scales
+from srcl.grading.coding._weights import METHODS
 from srcl.grading.regressor import AUTO_NEIGHBORS, SRCLRegressor, _validate_references
+from srcl.grading.tuning._folds import Indices, TuningFold, make_folds
+from srcl.grading.tuning._search import MOST_SEARCHED, SettingsSearch
+from srcl.grading.tuning._trials import Candidate, Trials
+from srcl.grading.uncertainty._adaptation import adapt_regressor, check_enough_grades
+from srcl.grading.uncertainty._calibration import absolute_errors, calibrate, calibrate_format_1
+from srcl.grading.uncertainty._held_out import HeldOut
+from srcl.grading.uncertainty._neighbors import ReferenceSpace
 
 __all__ = ["SRCLRegressorCV"]
 

@@ -20,8 +20,8 @@ LAYERS = [
     {"filters", "classic"},
     {"features", "datasets", "metrics", "simulate", "speckle", "tissue"},
     {"_removed"},
-    {"solvers", "_blocks", "_stack"},
-    {"_common", "_canvas", "_flat"},
+    {"solvers", "_arrays"},
+    {"_common"},
     {"_core"},
     {"_runtime"},
 ]

@@ -16,8 +16,8 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from kpca_nlm import estimate_speckle, simulate
-from kpca_nlm._blocks import Blocks
-from kpca_nlm._stack import Stack
+from kpca_nlm._arrays.blocks import Blocks
+from kpca_nlm._arrays.stack import Stack
 from kpca_nlm.despeckling import _passes, _plan
 
 VALIDATION_SEED = 2

@@ -2,7 +2,7 @@
 
     python training/disc_finder/train.py
 
-It needs PyTorch, and writes srcl/features/disc_finder.npz.
+It needs PyTorch, and writes srcl/features/disc/disc_finder.npz.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 from views import SIDE, draw_eyes, mirror_at_random, random_view
 
-from srcl.features._network import UNIT_RADIUS, VOTE_STEP
+from srcl.features.disc._network import UNIT_RADIUS, VOTE_STEP
 
 WIDTHS = (16, 24, 48, 64)
 BATCH = 24
@@ -25,7 +25,7 @@ BATCH = 24
 NEW_VIEWS, KEPT_VIEWS = 6, 6000
 # A disc larger than this gets no vote, so that its cup is not taken for a small disc.
 LARGEST_RADIUS = 30
-OUTPUT = Path(__file__).parents[2] / "srcl" / "features" / "disc_finder.npz"
+OUTPUT = Path(__file__).parents[2] / "srcl" / "features" / "disc" / "disc_finder.npz"
 
 
 def block(inputs, outputs, stride=1):
@@ -34,7 +34,7 @@ def block(inputs, outputs, stride=1):
 
 
 class Network(nn.ModuleDict):
-    """The twin of `srcl.features._network`."""
+    """The twin of `srcl.features.disc._network`."""
 
     def __init__(self):
         layers = {"vote": nn.Conv2d(WIDTHS[1], 4, 1), "mask": nn.Conv2d(WIDTHS[0], 1, 1)}

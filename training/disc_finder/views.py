@@ -9,7 +9,7 @@ from scipy.special import expit
 from srcl.datasets._drawing import draw_disc, draw_fundus
 from srcl.datasets._varied import draw_varied_disc, draw_varied_fundus
 from srcl.features._filters import gaussian_matrix
-from srcl.features._network import OUTLINE_RADIUS, normalise
+from srcl.features.disc._network import OUTLINE_RADIUS, normalise
 
 SIDE = 64
 _AXIS = np.arange(SIDE, dtype=np.float32) + 0.5

@@ -2,7 +2,7 @@
 
     python training/starter/build.py
 
-It writes srcl/_starters/disc.srcl, and srcl/features/first_guess.npz, which is part of the
+It writes srcl/_starters/disc.srcl, and srcl/features/disc/first_guess.npz, which is part of the
 features. Saved models depend on it, so a change to it calls for a new version of DiscFeatures.
 """
 
@@ -21,13 +21,13 @@ from sklearn.utils.extmath import randomized_svd
 import srcl
 from srcl.datasets._varied import draw_varied_disc
 from srcl.features import DiscFrame
-from srcl.features._disc_vectors import disc_patch, profiles
 from srcl.features._pictures import mask_box
+from srcl.features.disc._vectors import disc_patch, profiles
 from srcl.grading._projection import Projection
-from srcl.io._model import StoredModel, write_model
+from srcl.io.models._file import StoredModel, write_model
 
 OUTPUT = Path(__file__).parents[2] / "srcl" / "_starters" / "disc.srcl"
-FIRST_GUESS = OUTPUT.parents[1] / "features" / "first_guess.npz"
+FIRST_GUESS = OUTPUT.parents[1] / "features" / "disc" / "first_guess.npz"
 SEED = 2
 # The disc is then about as many pixels high as the features look at.
 SIZE, SPAN = 112, 0.72

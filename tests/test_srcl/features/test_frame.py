@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from skimage.draw import ellipse
 
-from srcl.features._frame import ANGLES, DiscFrame, mask_radii
 from srcl.features._pictures import mask_box
+from srcl.features.disc._frame import ANGLES, DiscFrame, mask_radii
 
 SHAPE = (200, 300)
 

@@ -4,7 +4,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from srcl import _core
-from srcl.features import _network
+from srcl.features.disc import _network
 
 LAYERS = [name for name in _network._weights() if not name.endswith("_bias")]
 

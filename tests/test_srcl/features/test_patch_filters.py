@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from srcl import _core
-from srcl.features import _disc_vectors
 from srcl.features._filters import close_vessels, quantiles, remove_glints, smooth
+from srcl.features.disc import _vectors
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -36,8 +36,8 @@ def test_quantiles_equal_numpys(count):
 
 @pytest.mark.parametrize("n_planes", [1, 10, 12])
 def test_weighing_pixels_equals_a_dense_product(n_planes):
-    starts, pixels, weights = _disc_vectors._polar_grid()
-    matrix = np.zeros((len(starts) - 1, _disc_vectors.PATCH_RADII.size))
+    starts, pixels, weights = _vectors._polar_grid()
+    matrix = np.zeros((len(starts) - 1, _vectors.PATCH_RADII.size))
     matrix[np.repeat(np.arange(len(matrix)), np.diff(starts)), pixels] = weights
     planes = np.random.default_rng(0).random((n_planes, matrix.shape[1]), np.float32)
     sums = np.empty((n_planes, len(matrix)), np.float32)

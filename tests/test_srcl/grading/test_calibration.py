@@ -6,9 +6,9 @@ from scipy.special import ndtr
 
 from srcl import SRCLRegressor, SRCLRegressorCV
 from srcl.grading._assessor import Assessor, GradedPart
-from srcl.grading._calibration import calibrate
 from srcl.grading._grades import class_grades
-from srcl.grading._held_out import HeldOut
+from srcl.grading.uncertainty._calibration import calibrate
+from srcl.grading.uncertainty._held_out import HeldOut
 
 
 def simulate(n_known, manual_of, *, seed=0, n_new=4000, classes=None):

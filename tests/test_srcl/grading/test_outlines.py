@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 import srcl
 from srcl import ImageGrader, SRCLRegressor
 from srcl.datasets import make_discs
-from srcl.grading.outlines import Outlines
+from srcl.grading.cups._outlines import Outlines
 
 
 @pytest.fixture(scope="module")

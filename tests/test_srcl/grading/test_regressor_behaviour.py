@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from srcl import SRCLRegressor
-from srcl.grading import _coding, _predictor
+from srcl.grading.coding import _predictor, _weights
 
 every_method = pytest.mark.parametrize("method", METHODS)
 
@@ -136,13 +136,13 @@ def test_history_holds_the_answer_of_every_shorter_run(readout):
 def test_only_unsettled_images_are_solved_again(monkeypatch):
     references, grades, images, _ = split_profiles(n_images=30)
     model = SRCLRegressor("sdc", range_iterations=40, tol=1e-3).fit(references, grades)
-    batch_sizes, solve = [], _coding.solve_lars
+    batch_sizes, solve = [], _weights.solve_lars
 
     def counting(gram, correlations, *args, **options):
         batch_sizes.append(len(correlations))
         return solve(gram, correlations, *args, **options)
 
-    monkeypatch.setattr(_coding, "solve_lars", counting)
+    monkeypatch.setattr(_weights, "solve_lars", counting)
     moves = np.abs(np.diff(model.explain(images).history))
     unsettled = (moves > 1e-3 * np.ptp(grades)).sum(axis=0)
     assert batch_sizes == [30, 30, *unsettled[unsettled > 0]]
@@ -196,9 +196,11 @@ def test_strange_images_are_flagged_and_ordinary_ones_rarely(n_features, copies)
 
 def test_an_unconverged_group_solver_warns_once(monkeypatch):
     references, grades, images, _ = split_profiles()
-    solve = _coding.solve_sparse_group
+    solve = _weights.solve_sparse_group
     monkeypatch.setattr(
-        _coding, "solve_sparse_group", lambda *args, **kw: solve(*args, **kw, max_iter=1, tol=1e-15)
+        _weights,
+        "solve_sparse_group",
+        lambda *args, **kw: solve(*args, **kw, max_iter=1, tol=1e-15),
     )
     with pytest.warns(ConvergenceWarning, match="iteration limit") as caught:
         SRCLRegressor("ssgl").fit(references, grades).predict(images)

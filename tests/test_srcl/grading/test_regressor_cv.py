@@ -17,8 +17,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from srcl import SRCLRegressor, SRCLRegressorCV
-from srcl.grading import _folds, _references, _search, regressor_cv
-from srcl.grading._choice import choose, choose_for_each_fold
+from srcl.grading import regressor_cv
+from srcl.grading.coding import _references
+from srcl.grading.tuning import _folds, _search
+from srcl.grading.tuning._choice import choose, choose_for_each_fold
 
 
 def quick(**options):

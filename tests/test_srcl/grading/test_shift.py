@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from srcl import SRCLRegressor
-from srcl.grading._shift import ShiftTest
+from srcl.grading.uncertainty._shift import ShiftTest
 
 
 def draw(rng, n_rows, n_features, tails="normal"):

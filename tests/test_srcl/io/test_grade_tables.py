@@ -412,7 +412,7 @@ def test_limits(read, tmp_path, monkeypatch):
     save_workbook(tmp_path / "packed.xlsx", {"A": ROWS})
     with zipfile.ZipFile(tmp_path / "packed.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/more.xml", " " * 200_000)
-    monkeypatch.setattr("srcl.io._cells.MAX_BYTES", 100_000)
+    monkeypatch.setattr("srcl.io.tables._cells.MAX_BYTES", 100_000)
     with pytest.raises(ValueError, match="limit of 100,000"):
         read_grade_table(tmp_path / "packed.xlsx")
 

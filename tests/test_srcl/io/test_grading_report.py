@@ -136,8 +136,8 @@ def test_a_model_that_is_not_calibrated_says_so_first(tmp_path, monkeypatch):
 
 @pytest.fixture
 def short_pages(monkeypatch):
-    monkeypatch.setattr("srcl.io._report_pages._MOST_IN_PAGE", 1)
-    monkeypatch.setattr("srcl.io._report_pages._PART_SIZE", 100_000)
+    monkeypatch.setattr("srcl.io.reports._pages._MOST_IN_PAGE", 1)
+    monkeypatch.setattr("srcl.io.reports._pages._PART_SIZE", 100_000)
 
 
 def test_memory_does_not_grow_with_the_rows(tmp_path, short_pages):

@@ -15,7 +15,7 @@ from model_samples import SAMPLES, answers
 from numpy.testing import assert_allclose
 
 import srcl
-from srcl.io._state import _CLASSES
+from srcl.io.models._state import _CLASSES
 
 MODELS = Path(__file__).with_name("models")
 

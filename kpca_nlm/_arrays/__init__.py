@@ -1,0 +1,1 @@
+"""Stacks, windows, tiles and flat areas."""

@@ -1,0 +1,1 @@
+"""Fundus photographs: find the optic disc and describe it."""

@@ -1,0 +1,222 @@
+"""The transformer for optic discs: which region of a picture is the disc, and its vector."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from srcl._common.checks import check_choice, check_integer
+from srcl._common.dicom import read_laterality
+from srcl.features._base import ImageFeatures, ImageInput, Measurement, Sample, whole_pixels
+from srcl.features._pictures import Box, Pixels, is_path, magnify_box, mask_box, scale_box
+
+from . import _quality, _search_v1
+from ._field import Field, find_field
+from ._frame import MARGIN, DiscFrame, mask_radii, outline_radii
+from ._locator import FoundDisc, look_at, search_disc
+from ._vectors import disc_patch, pixels, profiles, with_first_guess
+
+_SMALL_DISC = 32
+# A JPEG is decoded at no less than this on its shorter side, and again if that leaves the disc
+# with fewer than these pixels.
+_REDUCED_SIDE, _ENOUGH_DISC_PIXELS = 512, 60
+# The pixels along a disc's outline, in a square that reaches this many radii.
+_RING_REACH = 1.05
+_RING = np.abs(np.hypot(*_RING_REACH * np.mgrid[-1:1:48j, -1:1:48j]) - 1) < _RING_REACH - 1
+_DOUBTFUL = 0.75
+_WIDE_EDGE = 0.25
+_HIDDEN_SHARE = 0.03
+_NO_FUNDUS = "this is no fundus photograph"
+
+
+class _Region(NamedTuple):
+    """The disc's bounds in the decoded image, and how they were chosen."""
+
+    box: Box
+    framing: str
+    found: FoundDisc | None = None
+    confidence: float | None = None
+    notes: tuple[str, ...] = ()
+
+
+class DiscFeatures(ImageFeatures):
+    """Describe the optic disc of a fundus photograph, for grading its cup-to-disc ratio.
+
+    The disc is stretched to a circle, and right eyes are mirrored to match left ones. Its vessels
+    and any slope in the lighting are removed. `transform` works without `fit`. It refuses a picture
+    that is not a fundus photograph, and warns of poor focus, poor exposure and a doubtful disc.
+
+    Parameters
+    ----------
+    kind : {"profiles", "pixels"}, default="profiles"
+        "profiles" gives edge strength and radial slope on a polar grid and the height of the pale
+        region, in brightness and in colour, where the vessels turn, and how oval the disc is. Its
+        last number is a first guess at the ratio from the others, fitted to generated discs.
+        "pixels" gives the paper's 50x50 grey values, centred and of unit length, which suit
+        ``SRCLRegressor(distance="surface")``.
+    framing : {"auto", "whole", "crop"}, default="auto"
+        What a picture with no mask shows. "auto" finds the disc as `locate_disc` does, in a whole
+        photograph or in any crop. "whole" seeks only a disc of the size that a whole photograph
+        has. A "crop" is used as given: the disc should span 87% of it. With a mask, its outline
+        is the disc's; a cup drawn in it is never read.
+    version : {1, 2}, default=2
+        1 is the search and the vectors that format 1 model files were fitted with, and those
+        files get it on loading. It uses a crop as given, and warns where 2 refuses.
+    n_jobs : int, optional
+        Threads; -1 uses every core.
+
+    Attributes
+    ----------
+    usual_framing_ : {"whole", "crop"} or None
+        What version 1 made of the fitted pictures that had neither mask nor surround, if any.
+        It takes borderline pictures the same way.
+    usual_size_ : float or None
+        The median height of the discs that version 1 found in the fitted photographs, over the
+        diameter of the camera's field. It prefers outlines near that size.
+
+    References
+    ----------
+    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical Image
+       Grading", 2018.
+
+    Examples
+    --------
+    >>> from srcl.datasets import make_discs
+    >>> from srcl.features import DiscFeatures
+    >>> discs = make_discs(3, random_state=0)
+    >>> DiscFeatures("pixels").transform(discs.images, masks=discs.masks, eyes=discs.eyes).shape
+    (3, 2500)
+    """
+
+    def __init__(
+        self,
+        kind: str = "profiles",
+        *,
+        framing: str = "auto",
+        version: int = 2,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.kind = kind
+        self.framing = framing
+        self.version = version
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        check_choice(self.kind, "kind", ("profiles", "pixels"))
+        check_choice(self.framing, "framing", ("auto", "whole", "crop"))
+        check_integer(self.version, "version", minimum=1, maximum=2)
+
+    def _learn(self, sources: Sequence[ImageInput], n_jobs: int | None) -> None:
+        surveys = self.version == 1 and self.framing != "crop"
+        unmasked = [image for image, mask, _ in sources if surveys and mask is None]
+        self.usual_framing_, self.usual_size_ = _search_v1.learn_framing(
+            unmasked, self.framing, n_jobs
+        )
+
+    def _read(self, source: ImageInput) -> Sample:
+        if self.version == 1:
+            return Sample.read(source)
+        sample = Sample.read(source, min_side=_REDUCED_SIDE)
+        if sample.eye is None and is_path(sample.picture):
+            return replace(sample, eye=read_laterality(sample.picture))
+        return sample
+
+    def _describe(self, sample: Sample) -> Measurement:
+        region = self._find_v1(sample) if self.version == 1 else self._find(sample)
+        box = magnify_box(region.box, sample.reduction)
+        size = min(box[2] - box[0], box[3] - box[1])
+        detailed = sample.reduced_at_most(size / _ENOUGH_DISC_PIXELS)
+        patch, eye = disc_patch(
+            detailed.image, magnify_box(box, 1 / detailed.reduction), sample.eye
+        )
+        # The shape of a crop says nothing sure about the disc's.
+        shape = 1.0 if region.framing == "crop" else (box[2] - box[0]) / (box[3] - box[1])
+        frame = DiscFrame(box, eye, sample.shape)
+        if sample.mask is not None:
+            frame = replace(frame, radii=mask_radii(frame, sample.mask))
+        elif region.found is not None:
+            frame = replace(
+                frame, radii=outline_radii(frame, region.found.outline * sample.reduction)
+            )
+        quality = _quality.assess(patch)
+        notes = [*region.notes, *quality.notes]
+        if size < _SMALL_DISC:
+            notes.append(f"the disc is under {_SMALL_DISC} pixels across")
+        return Measurement(
+            self._vector(patch, shape),
+            warnings=tuple(notes),
+            box=whole_pixels(box),
+            framing=region.framing,
+            frame=frame,
+            confidence=region.confidence,
+            focus=quality.focus,
+            exposure=quality.exposure,
+        )
+
+    def _vector(self, patch: Pixels, height_over_width: float) -> Pixels:
+        if self.kind == "pixels":
+            return pixels(patch)
+        vector = profiles(patch, height_over_width, self.version)
+        return vector if self.version == 1 else with_first_guess(vector)
+
+    def _find(self, sample: Sample) -> _Region:
+        field = find_field(sample.image)
+        if not _quality.has_retinal_colours(field.colours):
+            raise ValueError(f"{_NO_FUNDUS}: its colours are not a retina's")
+        if sample.mask is not None or self.framing == "crop":
+            return _checked(_given_region(sample), sample, field)
+        found = search_disc(sample.image, field, is_whole=self.framing == "whole")
+        if found is None:
+            raise ValueError(
+                f"no optic disc was found: either {_NO_FUNDUS}, or its disc is out of view or "
+                "too faint; if there is one, give its mask"
+            )
+        notes = []
+        if found.confidence < _DOUBTFUL:
+            notes.append("what was found may not be the disc; check it, or give a mask")
+        elif found.edge_width > _WIDE_EDGE:
+            notes.append("the disc's outline is faint")
+        if _hidden_share(found.box, field) > _HIDDEN_SHARE:
+            notes.append("part of the disc is outside the picture")
+        return _Region(found.box, "located", found, found.confidence, tuple(notes))
+
+    def _find_v1(self, sample: Sample) -> _Region:
+        ellipse = None
+        if sample.mask is None and self.framing != "crop":
+            learned = (getattr(self, name, None) for name in ("usual_framing_", "usual_size_"))
+            ellipse = _search_v1.find_ellipse(sample.image, self.framing, *learned)
+        region = _given_region(sample) if ellipse is None else _Region(ellipse.box, "located")
+        if ellipse is not None and ellipse.confidence < _search_v1.FAINT_OUTLINE:
+            region = region._replace(notes=("the disc's outline is faint",))
+        return _checked(region, sample, find_field(sample.image))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+
+def _given_region(sample: Sample) -> _Region:
+    if sample.mask is not None:
+        return _Region(
+            magnify_box(mask_box(sample.mask, sample.shape), 1 / sample.reduction), "mask"
+        )
+    whole = magnify_box((0, 0, *sample.shape), 1 / sample.reduction)
+    return _Region(scale_box(whole, 1 / MARGIN), "crop")
+
+
+def _checked(region: _Region, sample: Sample, field: Field) -> _Region:
+    """Add a warning if the network sees no disc where one is said to be."""
+    if look_at(sample.image, field, region.box).is_plausible:
+        return region
+    note = f"the region graded does not look like an optic disc; perhaps {_NO_FUNDUS}"
+    if region.framing == "mask":
+        note += ", or the mask is another picture's"
+    return region._replace(notes=(*region.notes, note))
+
+
+def _hidden_share(box: Box, field: Field) -> float:
+    """Look along the outline alone, since that of a cut disc follows the cut."""
+    visible = field.visible(scale_box(box, _RING_REACH), _RING.shape)
+    return 1 - np.count_nonzero(visible & _RING) / np.count_nonzero(_RING)

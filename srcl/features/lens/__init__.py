@@ -1,0 +1,1 @@
+"""Slit-lamp photographs: find the lens and describe it."""

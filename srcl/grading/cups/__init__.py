@@ -1,0 +1,1 @@
+"""The outlines of the disc and the cup."""

@@ -1,0 +1,1 @@
+"""Intervals, chances, and whether an image is like the references."""

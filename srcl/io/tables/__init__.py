@@ -1,0 +1,1 @@
+"""Tables and folders of images, read into rows."""
