@@ -110,7 +110,8 @@ def video_bytes(frames, container="mp4", codec="libx264", *, times=None, prepare
     """Return RGB frames as video at 25 a second, or starting at `times`, in milliseconds."""
     content, tick = io.BytesIO(), Fraction(1, 1000 if times else 25)
     with av.open(content, "w", format=container, options=options) as output:
-        stream = output.add_stream(codec, rate=25, options={"crf": "4", "bf": "0"})
+        quality = {"crf": "4"} if codec.startswith("lib") else {}
+        stream = output.add_stream(codec, rate=25, options={"bf": "0", **quality})
         encoder = stream.codec_context
         encoder.height, encoder.width = frames.shape[1:3]
         encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"

@@ -45,7 +45,7 @@ def read(path: Path) -> StoredScan:
         video,
         frame_times=video.times,
         frame_time=video.frame_time,
-        pixel_aspect=video.pixel_aspect and float(video.pixel_aspect),
+        pixel_aspect=video.pixel_aspect,
         header=video,
     )
 

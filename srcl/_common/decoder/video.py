@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import IO, Any
 
 import numpy as np
@@ -25,7 +24,7 @@ _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 class Video(StoredImage):
     times: tuple[float, ...] | None  # Seconds from the first frame, if they rise.
     frame_time: float | None  # The mean, so that the frames together last as long as the video.
-    pixel_aspect: Fraction | None  # Width over height, upright.
+    pixel_aspect: float | None  # Width over height, upright.
     colour_tags: dict[str, int]  # Under the names that PyAV's frames and encoders give them.
 
 
@@ -39,11 +38,11 @@ def open_video(open_file: Callable[[], IO[bytes]], max_pixels: int) -> Video:
         if decoder is None:
             raise UnreadableError("The video's codec is not among those that PyAV can decode.")
         check_size(decoder.height or 1, decoder.width or 1, max_pixels, max(stream.frames, 1))
-        rate = stream.average_rate or stream.guessed_rate
+        rate = float(stream.average_rate or stream.guessed_rate or 0)
         seconds = _stated_seconds(stream)
         if is_cut or any(entry.pos + entry.size > size for entry in stream.index_entries):
             n_whole = sum(p.size > 0 and not p.is_corrupt for p in container.demux(stream))
-            stated = (container.duration or 0) / 1e6 * (rate or 0)
+            stated = (container.duration or 0) / 1e6 * rate
             raise cut_short(n_whole, stream.frames or round(stated))
         first, times, last_length, n_flawed = _survey(stream, max_pixels)
         aspect = stream.sample_aspect_ratio or decoder.sample_aspect_ratio
@@ -77,7 +76,7 @@ def open_video(open_file: Callable[[], IO[bytes]], max_pixels: int) -> Video:
         warnings=tuple(warnings),
         times=starts,
         frame_time=_mean_frame_time(starts, rate, seconds, last_length),
-        pixel_aspect=aspect ** (-1 if swaps_axes(orientation) else 1) if aspect else None,
+        pixel_aspect=float(aspect) ** (-1 if swaps_axes(orientation) else 1) if aspect else None,
         colour_tags={name: int(getattr(first, name)) for name in tags},
     )
 
@@ -93,11 +92,11 @@ def convert_frame(frame: Any, pixel_format: str, **options: Any) -> Any:
 @contextmanager
 def _opened(open_file: Callable[[], IO[bytes]]) -> Iterator[Any]:
     av = require("av", "av", "Reading video")
+    # PyAV 18 fails on a title that is not UTF-8 unless told otherwise. PyAV 19 has no such option.
+    lenient = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
     with open_file() as file:
         try:
-            container = av.open(
-                file, container_options={"format_whitelist": _DEMUXERS}, metadata_errors="replace"
-            )
+            container = av.open(file, container_options={"format_whitelist": _DEMUXERS}, **lenient)
         except av.FFmpegError as error:
             raise UnreadableError(
                 "The file is not MP4, MOV, MKV, WebM or AVI, or is cut short before its index."
@@ -159,9 +158,9 @@ def _from_start(times: list[Any]) -> tuple[float, ...] | None:
 
 
 def _mean_frame_time(
-    times: tuple[float, ...] | None, rate: Fraction | None, seconds: float, last_length: float
+    times: tuple[float, ...] | None, rate: float, seconds: float, last_length: float
 ) -> float | None:
-    stated = float(1 / rate) if rate else None
+    stated = 1 / rate if rate else None
     if times is None:
         return stated
     end = seconds if seconds > times[-1] else times[-1] + (last_length or stated or 0.0)

@@ -74,7 +74,8 @@ def test_pixels_that_are_not_square_keep_the_picture_s_shape(tmp_path, suffix):
 
     with av.open(converted(tmp_path, video_bytes(FRAMES, prepare=stretch), suffix)) as result:
         stream = result.streams.video[0]
-        assert stream.width * (stream.sample_aspect_ratio or 1) / stream.height == 2
+        frame = next(result.decode(stream))
+        assert frame.width * (stream.sample_aspect_ratio or 1) / frame.height == 2
 
 
 @pytest.mark.parametrize(
@@ -122,3 +123,10 @@ def test_lossless_video_is_exact_whatever_the_shape_of_its_pixels(tmp_path, suff
 def test_a_live_recording_which_states_no_length_is_read(tmp_path):
     (tmp_path / "in.webm").write_bytes(video_bytes(FRAMES, "webm", "libvpx", live="1"))
     assert read_scan(tmp_path / "in.webm").n_frames == 4
+
+
+def test_a_title_that_is_not_utf_8_does_not_stop_a_video(tmp_path):
+    content = video_bytes(FRAMES, "avi", "mjpeg", prepare=lambda s: s.metadata.update(title="Cxur"))
+    assert b"Cxur" in content
+    (tmp_path / "in.avi").write_bytes(content.replace(b"Cxur", b"C\x9cur"))
+    assert read_scan(tmp_path / "in.avi").n_frames == 4
