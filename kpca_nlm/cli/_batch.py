@@ -1,9 +1,10 @@
 """Runs the jobs of ``kpca-nlm despeckle`` that are still to do, and reports on all."""
 
-import os
+import shutil
+import tempfile
 import time
 from collections import Counter
-from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,169 +15,187 @@ import numpy as np
 from kpca_nlm.io import despeckle_file
 from srcl import __version__
 from srcl._common.batch import Outcome, say, threads_per_item
-from srcl._common.errors import describe_error
-from srcl._common.inputs import FoundInputs
-from srcl._common.journal import Journal, open_journal, result_key
+from srcl._common.output import atomic_write, make_folder
+from srcl._common.resume import KeptError, Ledger, Made, Origin, content_key, digest, open_ledger
 from srcl._common.run import CommandRun, warn
+from srcl._common.text import some_of
 
-from ._history import History, content_digest
 from ._plan import Job, Plan
 
 Entry = dict[str, Any]  # What the JSON says of one job.
 
-_UNRECORDED = "There is no record of what it was made from, so it was skipped unchecked."
-_MOST_NAMED = 5
+_UNCHECKED = "It was edited, or has no record of what it was made from, so it is kept unchecked."
 
 
 class _Task(NamedTuple):
     job: Job
-    overwrite: bool
+    present: dict[Path, Made | None]  # Its files that exist already, with their records.
 
 
 class _Done(NamedTuple):
     entry: Entry
-    input_digest: str
-    output_digests: list[str]
+    made: dict[Path, Made]
 
 
-def run_plan(plan: Plan, output: str, options: dict[str, Any], run: CommandRun) -> None:
-    """Despeckle with these `options` of `despeckle_file`. Exit with 1 if any job fails."""
-    if note := FoundInputs([], plan.unknown).unknown_note():
+def run_plan(plan: Plan, options: dict[str, Any], run: CommandRun) -> None:
+    """Despeckle with these `options` of `despeckle_file`. Exit with 1 if anything fails."""
+    for note in plan.found.notes():
         warn(note)
-    with _open_records(plan, Path(output), run.resume) as journal:
-        history = History(journal, Path(output), _as_settings(options))
-        steps = [_next_step(job, history, run) for job in plan.jobs]
-        tasks = [step for step in steps if isinstance(step, _Task)]
-        for task in tasks:
-            history.start(task.job)
-        work = partial(
-            _despeckle,
-            **options,
-            # A cluster already runs one file on each of its threads.
-            n_jobs=1 if run.scheduler else threads_per_item(len(tasks), run.n_jobs),
-            progress=len(tasks) == 1 and not (run.quiet or run.scheduler),
-        )
-        entries = []
-        with run.batch(work, tasks, "file", keep=partial(_remember, history)) as outcomes:
-            for job, step in zip(plan.jobs, steps, strict=True):
-                entry = _entry_of(next(outcomes)) if isinstance(step, _Task) else step
-                entries.append({"input": job.shown, "output": str(job.output), **entry})
-                _print_faults(entries[-1])
-    _summarise(entries, plan, output, run)
-
-
-def _open_records(plan: Plan, output: Path, resume: bool) -> AbstractContextManager[Journal]:
-    """Lock the output. Its records lie beside it, or in a folder that has no room there."""
     # One file that is not to be resumed should not leave a record lying beside it.
-    if not (plan.is_folder or resume) or all(job.conflict for job in plan.jobs):
-        return open_journal(None, resume=False)
-    place = Path(os.path.realpath(output))
-    if place.is_dir() and (os.path.ismount(place) or not os.access(place.parent, os.W_OK)):
-        place /= "kpca-nlm"
-    place.parent.mkdir(parents=True, exist_ok=True)
-    return open_journal(place, resume=True, permanent=True)
+    has_records = (plan.is_folder or run.resume) and not all(job.conflict for job in plan.jobs)
+    with open_ledger(plan.output if has_records else None, plan.inputs) as ledger:
+        tasks = [
+            _Task(job, {path: ledger.find(path) for path in job.written if path.exists()})
+            for job in plan.jobs
+        ]
+        n_to_do = sum(not (run.resume and task.present) for task in tasks)
+        worker = _Worker(
+            _as_settings(options),
+            options
+            | {
+                # A cluster already runs one file on each of its threads.
+                "n_jobs": 1 if run.scheduler else threads_per_item(n_to_do, run.n_jobs),
+                "progress": n_to_do == 1 and not (run.quiet or run.scheduler),
+            },
+            run,
+        )
+        with run.batch(worker, tasks, "file", keep=partial(_record, ledger)) as outcomes:
+            entries = [_report(outcome) for outcome in outcomes]
+    _summarise(entries, plan, run)
+
+
+@dataclass(frozen=True)
+class _Worker:
+    settings: dict[str, Any]
+    options: dict[str, Any]
+    run: CommandRun
+
+    def __call__(self, task: _Task) -> _Done:
+        job, present = task
+        if job.conflict:
+            raise ValueError(job.conflict)
+        if present and not (self.run.resume or self.run.overwrite):
+            advice = "Add --overwrite to replace it, or --resume to skip it."
+            raise FileExistsError(f"{next(iter(present))} exists. {advice}")
+        origin = Origin(content_key(job.read), self.settings)
+        if present and self.run.resume:
+            try:
+                return self._resume(task, origin)
+            except KeptError:
+                if not self.run.overwrite:
+                    raise
+        for path in job.written:
+            make_folder(job.folder / path.parent, job.read)
+        # A cluster repeats a job whose worker died, perhaps after it had written.
+        entry = self._despeckle(job, self.run.overwrite or self.run.scheduler is not None)
+        made = {path: Made(origin, content_key([job.folder / path])) for path in job.written}
+        return _Done(entry, made)
+
+    def _resume(self, task: _Task, origin: Origin) -> _Done:
+        job, present = task
+        for path, record in present.items():
+            if record is not None:
+                origin.check_same(record.origin, path)
+        if len(present) < len(job.written):
+            return self._add_missing(task, origin)
+        is_checked = all(
+            record is not None and record.content == content_key([job.folder / path])
+            for path, record in present.items()
+        )
+        return _Done({"status": "skipped", "warnings": [] if is_checked else [_UNCHECKED]}, {})
+
+    def _add_missing(self, task: _Task, origin: Origin) -> _Done:
+        """Make all of a scan's files again, out of sight, and keep those that are missing."""
+        job, present = task
+        near = job.folder / next(iter(present)).parent
+        with tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=near) as hidden:
+            staged = job.redirected(Path(hidden))
+            for path in staged.written:
+                path.parent.mkdir(parents=True, exist_ok=True)
+            entry = self._despeckle(staged, overwrite=False)
+            files = dict(zip(job.written, staged.written, strict=True))
+            made = {path: Made(origin, content_key([file])) for path, file in files.items()}
+            for path, record in present.items():
+                if record is None and content_key([job.folder / path]) != made[path].content:
+                    raise KeptError(f"{path} has no record, and is not what this run would make")
+            for path in files.keys() - present.keys():
+                make_folder(job.folder / path.parent, job.read)
+                with (
+                    files[path].open("rb") as source,
+                    atomic_write(job.folder / path, inputs=job.read, overwrite=False) as copy,
+                ):
+                    shutil.copyfileobj(source, copy)
+        return _Done(entry, made)
+
+    def _despeckle(self, job: Job, overwrite: bool) -> Entry:
+        start = time.perf_counter()
+        report = despeckle_file(
+            job.sources[0] if len(job.sources) == 1 else job.sources,
+            job.folder / job.output,
+            overwrite=overwrite,
+            warn=False,
+            **{f"save_{kind}": job.folder / path for kind, path in job.maps.items()},
+            **self.options,
+        )
+        return {
+            "status": "written",
+            "frames": report.n_frames,
+            "shape": report.frame_shape,
+            "spacing_mm": report.spacing,
+            "filtered_fraction": round(report.filtered_fraction, 4),
+            "anatomy_removed": round(report.anatomy_removed, 4),
+            "seconds": round(time.perf_counter() - start, 3),
+            "warnings": report.warnings,
+        }
 
 
 def _as_settings(options: dict[str, Any]) -> dict[str, Any]:
     """Return all that a result depends on but its input, under the names that users know."""
     mask = options["mask"]
     if isinstance(mask, np.ndarray):
-        options = options | {"mask": f"no. {result_key(mask.shape, np.packbits(mask).tobytes())}"}
+        options = options | {"mask": f"no. {digest(mask.shape, np.packbits(mask).tobytes())}"}
     elif mask:
         options = options | {"mask": None, "whole_frame": "given"}
-    named = {f"--{name.replace('_', '-')}": value for name, value in options.items()}
-    return {"the version": __version__} | {k: v for k, v in named.items() if v is not None}
-
-
-def _next_step(job: Job, history: History, run: CommandRun) -> _Task | Entry:
-    """Decide here, under the lock, whether outputs may be replaced."""
-    if job.conflict:
-        return _failure(job.conflict)
-    # A cluster repeats a job whose worker died, perhaps after it had written.
-    task = _Task(job, overwrite=run.overwrite or run.scheduler is not None)
-    if run.overwrite:
-        return task
-    if not run.resume:
-        if present := next((path for path in job.written if path.exists()), None):
-            return _failure(
-                f"{present} exists. Add --overwrite to replace it, or --resume to skip it."
-            )
-        return task
-    try:
-        state = history.state(job)
-    except OSError as error:
-        return _failure(describe_error(error))
-    if state in ("absent", "partial"):
-        return task if state == "absent" else _Task(job, overwrite=True)
-    return {"status": "skipped", "warnings": [_UNRECORDED] * (state == "unrecorded")}
-
-
-def _despeckle(task: _Task, **options: Any) -> _Done:
-    job, start = task.job, time.perf_counter()
-    input_digest = content_digest(job.read)
-    files = [job.folder / path for path in job.written]
-    for path in files:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    options |= {f"save_{kind}": job.folder / path for kind, path in job.maps.items()}
-    report = despeckle_file(
-        job.sources[0] if len(job.sources) == 1 else job.sources,
-        job.folder / job.output,
-        overwrite=task.overwrite,
-        warn=False,
-        **options,
-    )
-    entry = {
-        "status": "written",
-        "frames": report.n_frames,
-        "shape": report.frame_shape,
-        "spacing_mm": report.spacing,
-        "filtered_fraction": round(report.filtered_fraction, 4),
-        "anatomy_removed": round(report.anatomy_removed, 4),
-        **{kind: str(path) for kind, path in job.maps.items()},
-        "seconds": round(time.perf_counter() - start, 3),
-        "warnings": report.warnings,
+    return {"the version": __version__} | {
+        f"--{name.replace('_', '-')}": value
+        for name, value in options.items()
+        if value is not None and value is not False
     }
-    return _Done(entry, input_digest, [content_digest([path]) for path in files])
 
 
-def _remember(history: History, outcome: Outcome[_Task, _Done]) -> None:
+def _record(ledger: Ledger, outcome: Outcome[_Task, _Done]) -> None:
+    if outcome.value is not None:
+        for path, made in outcome.value.made.items():
+            ledger.add(path, made)
+
+
+def _report(outcome: Outcome[_Task, _Done]) -> Entry:
+    """Print what went wrong with a job, and return its entry."""
+    job = outcome.item.job
+    entry: Entry = {"input": job.shown, "output": str(job.output)}
     if outcome.value is None:
-        history.abandon(outcome.item.job)
-    else:
-        history.finish(outcome.item.job, outcome.value.input_digest, outcome.value.output_digests)
-
-
-def _entry_of(outcome: Outcome[_Task, _Done]) -> Entry:
-    return _failure(outcome.error) if outcome.value is None else outcome.value.entry
-
-
-def _failure(error: str | None) -> Entry:
-    return {"status": "failed", "error": error}
-
-
-def _print_faults(entry: Entry) -> None:
-    if entry["status"] == "failed":
-        say(f"Error: {entry['input']}: {entry['error']}")
-    elif entry["status"] == "written":
+        say(f"Error: {job.shown}: {outcome.error}")
+        return entry | {"status": "failed", "error": outcome.error}
+    entry |= outcome.value.entry
+    if entry["status"] == "written":
+        entry |= {kind: str(path) for kind, path in job.maps.items()}
         for warning in entry["warnings"]:
-            warn(f"{entry['input']}: {warning}")
+            warn(f"{job.shown}: {warning}")
+    return entry
 
 
-def _summarise(entries: list[Entry], plan: Plan, output: str, run: CommandRun) -> None:
-    if unchecked := [e["output"] for e in entries if _UNRECORDED in e.get("warnings", ())]:
-        more = f" and {len(unchecked) - _MOST_NAMED} more" * (len(unchecked) > _MOST_NAMED)
-        warn(
-            f"Skipped unchecked, with no record of the input and settings that made them: "
-            f"{', '.join(unchecked[:_MOST_NAMED])}{more}. --overwrite makes them anew."
-        )
+def _summarise(entries: list[Entry], plan: Plan, run: CommandRun) -> None:
+    if unchecked := [each["output"] for each in entries if _UNCHECKED in each.get("warnings", ())]:
+        warn(f"Kept unchecked, as edited or with no record of their input: {some_of(unchecked)}.")
     statuses = Counter(entry["status"] for entry in entries)
     counts = {status: statuses[status] for status in ("written", "skipped", "failed")}
-    run.emit({**counts, "unknown": plan.unknown, "files": entries})
+    found = plan.found
+    run.emit({**counts, "unknown": found.unknown, "warnings": found.notes(), "files": entries})
     if len(entries) == counts["written"] == 1:
-        names = [entries[0]["output"], *plan.jobs[0].maps.values()]
+        names = [plan.jobs[0].output, *plan.jobs[0].maps.values()]
         run.tell(f"Wrote {', '.join(map(click.format_filename, names))}")
     elif len(entries) > 1 or counts["skipped"]:
         summary = ", ".join(f"{count} {status}" for status, count in counts.items() if count)
-        run.tell(f"{click.format_filename(output)}: {summary}")
-    if counts["failed"]:
+        run.tell(f"{click.format_filename(plan.output)}: {summary}")
+    if counts["failed"] or found.unlisted:
         raise SystemExit(1)

@@ -101,7 +101,8 @@ def _as_suffix(_context: click.Context, _parameter: click.Parameter, name: str |
 @click.option(
     "--resume",
     is_flag=True,
-    help="Skip what is done. An output from another input or setting is kept, and reported.",
+    help="Skip what is done. An output from another input or setting is kept and reported; "
+    "with --overwrite as well, only those are made anew.",
 )
 @batch_options
 @_options.setting_options
@@ -125,8 +126,6 @@ def despeckle(
 
     A file that fails is reported, the rest go on, and the exit status is then 1.
     """
-    if options["overwrite"] and options["resume"]:
-        raise click.UsageError("Give --overwrite or --resume, not both.")
     if mask and whole_frame:
         raise click.UsageError("Give --mask or --whole-frame, not both.")
     if mask_variable and not mask:
@@ -152,7 +151,7 @@ def despeckle(
         mask=mask,
         as_volumes=options["stack"] == "volume",
     )
-    run_plan(plan, output, options | settings | {"mask": region}, run)
+    run_plan(plan, options | settings | {"mask": region}, run)
 
 
 def _read_mask(path: str, variable: str | None) -> Any:

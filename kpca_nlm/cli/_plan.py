@@ -3,12 +3,12 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kpca_nlm.io import data_files, find_series, is_scan, output_files, scan_suffix
 from srcl._common.errors import describe_error
-from srcl._common.inputs import Input, find_inputs
+from srcl._common.inputs import FoundInputs, Input, find_inputs
 from srcl._common.output import InputFiles, check_outputs, same_name_key
 
 # These hold a mask or a signed difference of any shape, with the scan's geometry.
@@ -29,11 +29,23 @@ class Job:
     conflict: str | None  # Why they must not be.
     folder: Path  # The working directory, which a Dask worker does not share.
 
+    def redirected(self, root: Path) -> "Job":
+        """Return the same job with all its outputs below another folder."""
+
+        def move(path: Path) -> Path:
+            return root.joinpath(*Path(os.path.abspath(self.folder / path)).parts[1:])
+
+        maps = {kind: move(path) for kind, path in self.maps.items()}
+        written = tuple(map(move, self.written))
+        return replace(self, output=move(self.output), maps=maps, written=written)
+
 
 @dataclass(frozen=True)
 class Plan:
     jobs: list[Job]
-    unknown: list[str]  # The files of no known format.
+    found: FoundInputs  # For what was left out.
+    inputs: InputFiles
+    output: Path
     is_folder: bool  # Whether the output is one.
 
 
@@ -62,7 +74,8 @@ def plan_jobs(
     names = dict(zip(inputs, _distinct_names(inputs), strict=True))
     scan_names = _scan_names(groups, names)
     stems = Counter(_with_suffix(name, "") for name in scan_names)
-    guard = _Guard(InputFiles([*detached, *taken]))
+    protected = InputFiles([*detached, *taken])
+    guard = _Guard(protected)
     jobs = []
     for group, name in zip(groups, scan_names, strict=True):
         slices = []
@@ -93,7 +106,7 @@ def plan_jobs(
                 folder=Path.cwd(),
             )
         )
-    return Plan(jobs, unknown, is_folder)
+    return Plan(jobs, replace(found, unknown=unknown), protected, Path(output), is_folder)
 
 
 class _Guard:

@@ -1,91 +1,102 @@
-"""Finished work, kept beside an output so that a run can resume, and the lock on that output."""
+"""Finished work, kept in a hidden file beside an output, and the lock on that output."""
 
-import hashlib
 import json
 import os
+import stat
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from srcl._common.output import InputFiles
+
+SUFFIX = ".resume"
+
 
 class Journal:
-    """One line of JSON for each result. The last line under a key counts."""
+    """One line of JSON for each result. The last line under a key counts.
 
-    def __init__(self, path: Path | None, *, resume: bool) -> None:
-        self._path = path
+    Only the lines' places are held in memory. Without a path, it lasts for this run alone.
+    """
+
+    def __init__(self, path: Path | None, mode: int = 0o600) -> None:
+        self._path, self._mode = path, mode
         self._file: IO[bytes] | None = None
+        self._is_writing = False
         self._places: dict[str, int] = {}
-        if resume and path is not None and path.exists():
-            self._index(self._open(path))
-
-    def __len__(self) -> int:
-        return len(self._places)
+        if path is not None and path.exists():
+            self._file, place = path.open("rb"), 0
+            for line in self._file:
+                with suppress(ValueError, KeyError, TypeError):  # A kill may cut a line short.
+                    self._places[json.loads(line)["key"]] = place
+                place += len(line)
 
     def __iter__(self) -> Iterator[str]:
-        """The keys that earlier runs recorded."""
         return iter(self._places)
 
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
     def recall(self, key: str) -> Any:
-        """Return what an earlier run recorded, or None."""
+        """Return what was recorded, or None."""
         if self._file is None or key not in self._places:
             return None
         self._file.seek(self._places[key])
         return json.loads(self._file.readline())["value"]
 
     def record(self, key: str, value: object) -> None:
+        if self._file is None or not self._is_writing:
+            self.close()
+            self._file, self._is_writing = self._open_to_write(), True
+        place = self._file.seek(0, os.SEEK_END) + 1
+        # The line break comes first, to end any line that was cut short.
+        self._file.write(b"\n" + json.dumps({"key": key, "value": value}).encode())
+        self._file.flush()
+        self._places[key] = place
+
+    def clear(self) -> None:
+        self.close()
+        self._places = {}
         if self._path is not None:
-            file = self._open(self._path)
-            file.seek(0, os.SEEK_END)
-            # The line break comes first, to end any line that a kill cut short.
-            file.write(b"\n" + json.dumps({"key": key, "value": value}).encode())
-            file.flush()
+            self._path.unlink(missing_ok=True)
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        file, self._file = self._file, None
+        if file is not None:
+            with suppress(OSError):  # `record` has raised the error of a full disk already.
+                file.close()
 
-    def _open(self, path: Path) -> IO[bytes]:
-        if self._file is None:
-            self._file = path.open("a+b")
-        return self._file
-
-    def _index(self, file: IO[bytes]) -> None:
-        place = file.seek(0)
-        for line in file:
-            with suppress(ValueError, KeyError, TypeError):
-                self._places[json.loads(line)["key"]] = place
-            place += len(line)
+    def _open_to_write(self) -> IO[bytes]:
+        if self._path is None:
+            return tempfile.TemporaryFile()
+        if self._path.exists() and (mode := stat.S_IMODE(self._path.stat().st_mode)) & ~self._mode:
+            with suppress(PermissionError):  # FAT has no permissions.
+                self._path.chmod(mode & self._mode)
+        return open(self._path, "a+b", opener=partial(os.open, mode=self._mode))
 
 
 @contextmanager
-def open_journal(
-    output: Path | None, *, resume: bool, permanent: bool = False
-) -> Iterator[Journal]:
-    """Lock an output against other runs, and yield its journal, a hidden file beside it.
+def open_journal(output: Path | None, inputs: InputFiles) -> Iterator[Journal]:
+    """Lock an output against other runs, and yield its journal, as private as it and the inputs.
 
-    The file goes when the block succeeds, unless it is `permanent`. Read what an earlier run left
-    in the output inside this block, as another run may change it until the lock is held.
+    Read what an earlier run left in the output inside this block, as another run may change it
+    until the lock is held.
     """
     if output is None:
-        yield Journal(None, resume=False)
-        return
-    output = Path(os.path.realpath(output))
-    path = _beside(output, "resume")
-    with locked(output):
-        is_new = not path.exists()
-        journal = Journal(path, resume=resume)
-        is_spent = False
-        try:
+        with closing(Journal(None)) as journal:
             yield journal
-            is_spent = True
-        except ValueError:
-            is_spent = is_new and not resume  # Bad input leaves nothing behind.
-            raise
-        finally:
-            journal.close()
-            if is_spent and not permanent:
-                path.unlink(missing_ok=True)
+        return
+    path = _beside(output, SUFFIX)
+    mode = 0o666 & inputs.permitted(path.parent) & InputFiles([output]).permitted(path.parent)
+    with locked(output), closing(Journal(path, mode)) as journal:
+        yield journal
+
+
+def output_of(journal: Path) -> Path:
+    """Return the output that a journal lies beside."""
+    return journal.with_name(journal.name[1:].removesuffix(SUFFIX))
 
 
 @contextmanager
@@ -93,7 +104,7 @@ def locked(output: Path) -> Iterator[None]:
     """Refuse to run while another run holds this output. The system frees a killed run's lock."""
     from filelock import FileLock, Timeout  # slow to import
 
-    path = _beside(Path(os.path.realpath(output)), "lock")
+    path = _beside(output, ".lock")
     lock = FileLock(path, blocking=False)
     try:
         lock.acquire()
@@ -107,20 +118,6 @@ def locked(output: Path) -> Iterator[None]:
         lock.release()
 
 
-def result_key(*parts: object) -> str:
-    """Return a short digest of all that a result depends on: JSON values and bytes."""
-    text = json.dumps(parts, sort_keys=True, default=bytes.hex)
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def file_signature(path: Path) -> list[object]:
-    """Return what changes when a file is replaced or edited; its path alone if it is absent."""
-    try:
-        status = path.stat()
-    except OSError:
-        return [str(path)]
-    return [str(path), status.st_size, status.st_mtime_ns]
-
-
 def _beside(output: Path, suffix: str) -> Path:
-    return output.with_name(f".{output.name[:100]}.{suffix}")
+    output = Path(os.path.realpath(output))
+    return output.with_name(f".{output.name[:100]}{suffix}")

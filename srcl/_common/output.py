@@ -1,14 +1,15 @@
-"""Decides whether an output may be written, and writes it so that it is whole or absent."""
+"""Guards outputs: each is whole or absent, spares the inputs, and is as private as they are."""
 
 import contextlib
 import io
 import os
 import secrets
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,9 +32,41 @@ class InputFiles:
     def __contains__(self, path: StrPath) -> bool:
         return _identity(path) in self._identities
 
+    def permitted(self, folder: Path) -> int:
+        """Return the permission bits that an output in this folder may have.
+
+        The group and the others get none if an input, or a folder on the way to one, is closed to
+        them. A folder that the output lies in as well guards both alike, and does not count.
+        """
+        folder = Path(os.path.realpath(folder))
+        status = folder.stat()
+        # A new file belongs to its maker's group or to its folder's, depending on the system.
+        inherits = status.st_mode & stat.S_ISGID or not hasattr(os, "getegid")
+        groups = {status.st_gid} if inherits else {status.st_gid, os.getegid()}
+        permitted = 0o777
+        for place, open_to in self._closed.items():
+            if not folder.is_relative_to(place):
+                permitted &= 0o770 if groups == {open_to} else 0o700
+        return permitted
+
     @cached_property
     def _identities(self) -> set[object]:
         return {_identity(path) for path in self._paths if os.path.exists(path)}
+
+    @cached_property
+    def _closed(self) -> dict[Path, int | None]:
+        """The inputs, and folders above them, that are not open to all, with the group that may."""
+        files = {Path(os.path.realpath(path)) for path in self._paths}
+        nearest = {file.parent for file in files}
+        closed = {}
+        for place in files.union(nearest, *(folder.parents for folder in nearest)):
+            with contextlib.suppress(OSError):
+                status = place.stat()
+                needed = status.st_mode & (0o011 if stat.S_ISDIR(status.st_mode) else 0o044)
+                is_open_to_group, is_open_to_others = needed & 0o070, needed & 0o007
+                if not (is_open_to_group and is_open_to_others):
+                    closed[place] = status.st_gid if is_open_to_group else None
+        return closed
 
 
 Inputs = InputFiles | Iterable[StrPath | None]
@@ -74,6 +107,14 @@ def same_name_key(path: StrPath) -> str:
     return os.path.realpath(path).casefold()
 
 
+def make_folder(folder: Path, inputs: Inputs) -> None:
+    """Make a folder and those above it, as private as the inputs whose names they will hold."""
+    inputs = _as_input_files(inputs)
+    for each in [*reversed(folder.parents), folder]:
+        if not each.is_dir():
+            each.mkdir(inputs.permitted(each.parent), exist_ok=True)
+
+
 @contextlib.contextmanager
 def atomic_write(
     path: StrPath, *, inputs: Inputs = (), overwrite: bool = True
@@ -86,7 +127,8 @@ def atomic_write(
     inputs = _as_input_files(inputs)
     target = _checked_target(path, inputs, overwrite)
     staged = target.with_name(f".{secrets.token_hex(8)}.part")
-    descriptor = _open_unnamed(target.parent)
+    mode = 0o600 if target.exists() else 0o666 & inputs.permitted(target.parent)
+    descriptor = _open_unnamed(target.parent, mode)
     # Writers may close the file that they are given, so the descriptor is kept apart.
     raw = _WatchedFile(descriptor, "r+", closefd=False)
     raw.name = target.name
@@ -100,9 +142,9 @@ def atomic_write(
         with _naming(path):
             if raw.failure is not None:
                 raise raw.failure
-            _give_name(descriptor, staged)
+            _give_name(descriptor, staged, mode)
         check_outputs([path], inputs, overwrite=overwrite)  # Another run may have made it since.
-        _replace(staged, target)
+        _move_into_place(staged, target, inputs, overwrite=overwrite)
     finally:
         os.close(descriptor)
         staged.unlink(missing_ok=True)
@@ -128,7 +170,7 @@ def atomic_path(path: StrPath, *, inputs: Inputs = (), overwrite: bool = True) -
         _check_room(files, path)
         check_outputs([target.with_name(file.name) for file in files], inputs, overwrite=overwrite)
         for file in files:
-            _replace(file, target.with_name(file.name))
+            _move_into_place(file, target.with_name(file.name), inputs, overwrite=overwrite)
 
 
 class _WatchedFile(io.FileIO):
@@ -185,9 +227,20 @@ def _check_room(files: Iterable[Path], shown: StrPath) -> None:
             os.fsync(file.fileno())
 
 
-def _replace(staged: Path, target: Path) -> None:
+def _move_into_place(staged: Path, target: Path, inputs: InputFiles, *, overwrite: bool) -> None:
+    """Give a finished file its name. A file that it replaces hands on its permissions."""
     if target.exists():
         shutil.copymode(target, staged)
+    mode = stat.S_IMODE(staged.stat().st_mode)
+    if mode != (permitted := mode & inputs.permitted(target.parent)):
+        with contextlib.suppress(PermissionError):  # FAT has no permissions.
+            staged.chmod(permitted)
+    if not overwrite:
+        try:
+            os.link(staged, target)  # Unlike a rename, this cannot replace another run's file.
+            return
+        except OSError:  # The name is taken, or the file system has no links.
+            check_outputs([target], overwrite=False)
     try:
         os.replace(staged, target)
     except PermissionError as error:
@@ -196,15 +249,15 @@ def _replace(staged: Path, target: Path) -> None:
         raise PermissionError(f"Cannot replace {target}: {cause}.") from error
 
 
-def _open_unnamed(folder: Path) -> int:
+def _open_unnamed(folder: Path, mode: int) -> int:
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
     with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
 
 
-def _give_name(descriptor: int, path: Path) -> None:
+def _give_name(descriptor: int, path: Path, mode: int) -> None:
     """Link the unnamed file where the file system can, and copy it where it cannot."""
     os.fsync(descriptor)
     if sys.platform == "linux":
@@ -212,7 +265,10 @@ def _give_name(descriptor: int, path: Path) -> None:
             # Any dir_fd makes Python call linkat, which alone follows the /proc link.
             os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
             return
-    with open(descriptor, "rb", closefd=False) as source, open(path, "xb") as copy:
+    with (
+        open(descriptor, "rb", closefd=False) as source,
+        open(path, "xb", opener=partial(os.open, mode=mode)) as copy,
+    ):
         source.seek(0)
         shutil.copyfileobj(source, copy)
         copy.flush()

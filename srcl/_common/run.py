@@ -4,18 +4,18 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import IO, Any, Self
 
 import click
 
 from srcl._common.batch import Outcome, run_batch, say
-from srcl._common.output import Inputs, atomic_write, check_outputs
+from srcl._common.output import InputFiles, StrPath, atomic_write, check_outputs, make_folder
 from srcl._runtime import effective_n_jobs
 
 
-@dataclass(frozen=True)
+@dataclass
 class CommandRun:
     """The options that every batch command has."""
 
@@ -25,11 +25,12 @@ class CommandRun:
     as_json: bool = False
     overwrite: bool = False
     resume: bool = False
+    inputs: InputFiles = field(default_factory=lambda: InputFiles(()), init=False)
 
     @classmethod
     def take(cls, options: dict[str, Any]) -> Self:
         """Remove this class's fields from a command's options."""
-        names = [field.name for field in fields(cls) if field.name in options]
+        names = [each.name for each in fields(cls) if each.init and each.name in options]
         run = cls(**{name: options.pop(name) for name in names})
         effective_n_jobs(run.n_jobs)
         return run
@@ -69,15 +70,24 @@ class CommandRun:
         )
         return closing(outcomes)
 
-    def claim(self, outputs: Iterable[Path | None], inputs: Inputs) -> None:
-        """Refuse, before any work is done, outputs that may not be written. Make their folders."""
-        wanted = list(filter(None, outputs))
-        check_outputs(wanted, inputs, overwrite=self.overwrite)
+    def claim(
+        self,
+        outputs: Iterable[Path | None],
+        inputs: Iterable[StrPath | None],
+        *,
+        adds: bool = False,
+    ) -> None:
+        """Refuse, before any work, outputs that may not be written, and make their folders.
+
+        With `adds`, they are outputs that --resume extends.
+        """
+        self.inputs, wanted = InputFiles(inputs), list(filter(None, outputs))
+        check_outputs(wanted, self.inputs, overwrite=self.overwrite or (adds and self.resume))
         for path in wanted:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(path.parent, self.inputs)
 
     def writing(self, path: Path) -> AbstractContextManager[IO[bytes]]:
-        return atomic_write(path, overwrite=self.overwrite)
+        return atomic_write(path, inputs=self.inputs, overwrite=self.overwrite)
 
 
 def warn(text: str) -> None:

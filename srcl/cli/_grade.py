@@ -16,12 +16,12 @@ import numpy as np
 
 import srcl
 from srcl._common.batch import Outcome, say
-from srcl._common.journal import open_journal
 from srcl._common.output import InputFiles, atomic_write
 from srcl._common.run import CommandRun, warn
 from srcl._common.text import printable, some_of
 from srcl.cli._csv import Record, check_csv_name, write_csv
 from srcl.cli._inputs import Batch
+from srcl.cli._journal import open_journal
 from srcl.cli._layout import Layout
 from srcl.cli._measurements import as_json, from_json
 from srcl.cli._outlines import plan_outlines
@@ -71,7 +71,7 @@ class _Item:
 def grade_batch(batch: Batch, worker: GradeWorker, outputs: Outputs, run: CommandRun) -> None:
     inputs = InputFiles(batch.files)
     writer = replace(run, overwrite=run.overwrite or run.resume)
-    writer.claim([outputs.grades, outputs.report], inputs)
+    writer.claim([outputs.grades, outputs.report], batch.files)
     layout = Layout(worker, outputs.grades.resolve().parent if outputs.grades else Path.cwd())
     with ExitStack() as stack:
         finished = FinishedGrades(

@@ -11,9 +11,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 import srcl
-from srcl._common.journal import file_signature
 from srcl._common.text import printable
 from srcl.cli._csv import Record, table_cells
+from srcl.cli._journal import file_signature
 from srcl.cli._worker import GradeWorker
 from srcl.io import Row
 

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 import srcl
 from srcl._common.batch import Outcome
-from srcl._common.journal import Journal, file_signature, open_journal, result_key
 from srcl._common.run import CommandRun, warn
 from srcl._common.text import list_problems, some_of
+from srcl.cli._journal import Journal, file_signature, open_journal, result_key
 from srcl.cli._measurements import as_json, from_json, measure
 from srcl.cli._models import Floats, OpenModel, has_disc, table_options_for
 from srcl.features import DiscFeatures, Measurement

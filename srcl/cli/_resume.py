@@ -12,10 +12,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from srcl._common.journal import Journal
 from srcl._common.run import CommandRun
 from srcl._common.text import printable
 from srcl.cli._csv import Record, as_written, read_csv
+from srcl.cli._journal import Journal
 from srcl.cli._layout import FIRST_COLUMNS, REFERRAL_COLUMNS, Layout
 from srcl.io import Row
 

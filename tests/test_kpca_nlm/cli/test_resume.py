@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from permissions import mode, posix_only, unlistable, usual_umask
 from scan_cases import run, speckle
 
 from kpca_nlm import classic
@@ -71,7 +72,10 @@ def test_a_changed_input_is_reported_and_a_touched_or_moved_one_is_not():
     os.utime("A/c.npy", (0, 0))
     result, statuses = resume("A")
     assert statuses == ["skipped", "failed", "skipped"]
-    assert f"The input has changed since {Path('out/b.npy')} was made" in result.stderr
+    assert (
+        f"{Path('out/b.npy')} was made from another input, or its input has changed"
+        in result.stderr
+    )
     os.rename("A", "moved")
     os.remove("out/b.npy")
     result, statuses = resume("moved")
@@ -132,10 +136,67 @@ def test_a_job_that_a_cluster_repeats_succeeds_and_a_lost_cluster_keeps_it(monke
     monkeypatch.setattr("srcl._common.batch._on_cluster", failing_cluster)
     result = run("A", "-o", "out", "--scheduler", "unused", *QUICK)
     assert (result.exit_code, result.stderr) == (1, "Error: The Dask scheduler went away.\n")
-    assert resume("A", "-s", 2)[1] == ["failed", "failed", "written"]
-    result, statuses = resume("A")
-    assert statuses == ["skipped", "skipped", "failed"]
-    assert "no record" not in result.stderr
+    result, statuses = resume("A", "-s", 2)
+    assert statuses == ["failed", "skipped", "written"]
+    assert f"no record of their input: {str(Path('out/b.npy'))!r}" in result.stderr
+
+
+def test_files_of_one_size_and_time_that_change_places_are_reported():
+    for name in NAMES:
+        os.utime(f"A/{name}", (0, 0))
+    run("A", "-o", "out", *QUICK)
+    for old, new in (("a", "x"), ("b", "a"), ("x", "b")):
+        os.rename(f"A/{old}.npy", f"A/{new}.npy")
+    before = outputs()
+    assert resume("A")[1] == ["failed", "failed", "skipped"]
+    assert outputs() == before
+    assert resume("A", "--overwrite")[1] == ["written", "written", "skipped"]
+    assert outputs() == before | {"a.npy": before["b.npy"], "b.npy": before["a.npy"]}
+
+
+@pytest.mark.parametrize("suffix", ["npy", "mhd"])
+def test_a_missing_file_is_added_and_an_edited_one_beside_it_stays(suffix):
+    words = ("A", "--save-mask", "masks", "--format", suffix)
+    resume(*words)
+    whole, masks = outputs(), sorted(os.listdir("masks"))
+    Path(f"masks/a_mask.{suffix}").write_bytes(b"corrected")
+    Path(f"out/a.{suffix}").unlink()
+    Path(f"masks/b_mask.{suffix}").unlink()
+    Path(f"out/b.{suffix}").write_bytes(b"annotated")
+    assert resume(*words)[1] == ["written", "written", "skipped"]
+    assert outputs() == whole | {f"b.{suffix}": b"annotated"}
+    assert Path(f"masks/a_mask.{suffix}").read_bytes() == b"corrected"
+    assert sorted(os.listdir("masks")) == masks
+
+
+def test_earlier_outputs_are_inputs_only_if_there_is_nothing_else():
+    run("A", "-o", "A/clean", "--save-mask", "A/masks", *QUICK)
+    run("A", "-o", "A", "--format", "npz", *QUICK)
+    run("A/a.npy", "-o", "A/one.npy", "--resume", *QUICK)
+    result, _ = resume("A")
+    assert sorted(outputs()) == NAMES
+    assert "Left out 10 files that an earlier run made" in result.stderr
+    assert run("A/clean", "-o", "twice", *QUICK).stdout == "twice: 3 written\n"
+
+
+def test_a_folder_that_cannot_be_read_is_named_and_the_rest_go_on():
+    Path("A/lost+found").mkdir()
+    with unlistable("lost+found"):
+        result, statuses = resume("A")
+    assert (result.exit_code, statuses) == (1, ["written"] * 3)
+    assert "lost+found" in result.stderr
+
+
+@posix_only
+def test_outputs_and_records_are_as_private_as_their_scans():
+    for path, permissions in {"A": 0o755, "A/a.npy": 0o600, "A/b.npy": 0o644, "B": 0o700}.items():
+        os.chmod(path, permissions)
+    with usual_umask():
+        run("A", "-o", "out", "--format", "mhd", "--save-removed", "removed", *QUICK)
+        run("B", "-o", "closed", *QUICK)
+    private = ["out/a.mhd", "out/a.raw", "removed/a_removed.raw", ".out.resume", "closed/a.npy"]
+    assert [mode(path) for path in private] == [0o600] * 5
+    assert (mode("out/b.mhd"), mode("closed")) == (0o644, 0o700)
 
 
 FOLDERS, FILES = st.sampled_from("AB"), st.sampled_from(NAMES)
@@ -161,9 +222,9 @@ def test_any_order_of_runs_kills_and_edits_keeps_every_finished_result(
     seeds = {
         (folder, name): seed for seed, (folder, name) in enumerate(itertools.product("AB", NAMES))
     }
-    made, fresh_seeds = {}, itertools.count(100)
+    made, recorded, fresh_seeds = {}, {}, itertools.count(100)
 
-    def run_until(folder, strength, mode, kill):
+    def run_until(folder, strength, flag, kill):
         moments = itertools.count()
 
         def mortal(source, output, **options):
@@ -173,10 +234,11 @@ def test_any_order_of_runs_kills_and_edits_keeps_every_finished_result(
             made[output.name] = seeds[folder, output.name], strength
             if next(moments) == kill:
                 raise KeyboardInterrupt
+            recorded[output.name] = made[output.name]
             return report
 
         monkeypatch.setattr("kpca_nlm.cli._batch.despeckle_file", mortal)
-        return run(folder, "-o", "out", "-s", strength, mode, "--json", *QUICK)
+        return run(folder, "-o", "out", "-s", strength, flag, "--json", *QUICK)
 
     for kind, *words in steps:
         if kind == "edit":
@@ -187,17 +249,21 @@ def test_any_order_of_runs_kills_and_edits_keeps_every_finished_result(
             Path("out", *words).unlink(missing_ok=True)
             made.pop(*words, None)
             continue
-        (folder, strength, mode, _), before, earlier = words, outputs(), dict(made)
+        (folder, strength, flag, _), before, earlier = words, outputs(), dict(made)
+        unsure = {name for name in made if made[name] != recorded.get(name)}
         result = run_until(*words)
-        if mode != "--overwrite":
+        if flag != "--overwrite":
             assert before.items() <= outputs().items()
         if result.exit_code == 130:
             with open(".out.resume", "a") as records:
                 records.write('\n{"key": "cut sho')
             continue
         for name, entry in zip(NAMES, json.loads(result.stdout)["files"], strict=True):
-            is_done = mode == "--resume" and earlier.get(name) == (seeds[folder, name], strength)
-            is_free = mode == "--overwrite" or name not in earlier
+            if name in unsure and flag == "--resume":  # It was killed between file and record.
+                assert entry["status"] == "failed" or entry["warnings"]
+                continue
+            is_done = flag == "--resume" and earlier.get(name) == (seeds[folder, name], strength)
+            is_free = flag == "--overwrite" or name not in earlier
             assert entry["status"] == ("written" if is_free else "skipped" if is_done else "failed")
             assert not entry.get("warnings") or is_free
     assert sorted(outputs()) == sorted(made)

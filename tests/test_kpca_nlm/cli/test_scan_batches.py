@@ -132,7 +132,6 @@ def test_files_of_one_name_do_not_meet():
     ("arguments", "cause"),
     [
         ("in -o out.png", "must be a folder"),
-        ("in -o out --overwrite --resume", "not both"),
         ("in -o out --mask in/a.png --whole-frame", "not both"),
         ("in -o out --strength nan", "--strength"),
         ("in -o out --strength 101", "--strength"),

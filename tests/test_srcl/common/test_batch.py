@@ -14,7 +14,10 @@ from srcl._common.batch import run_batch
 from srcl._common.commands import CommandGroup
 from srcl._common.inputs import find_inputs
 from srcl._common.journal import open_journal
+from srcl._common.output import InputFiles
 from srcl._runtime import checkpoint
+
+NOTHING = InputFiles([])
 
 
 def test_a_result_is_kept_before_its_turn_comes():
@@ -77,15 +80,14 @@ def test_a_scheduler_that_goes_away_is_a_clear_error_after_the_finished_work(cap
 def test_a_journal_outlives_interruptions_and_a_cut_line(tmp_path):
     output = tmp_path / "grades.csv"
     for key in "ab":
-        with pytest.raises(KeyboardInterrupt), open_journal(output, resume=False) as journal:
+        with pytest.raises(KeyboardInterrupt), open_journal(output, NOTHING) as journal:
             journal.record(key, [key])
             raise KeyboardInterrupt
         [path] = tmp_path.iterdir()
         path.write_bytes(path.read_bytes() + b'\n{"key": "c", "val')
-    with pytest.raises(ValueError, match="bad input"), open_journal(output, resume=False):
-        raise ValueError("bad input")
-    with open_journal(output, resume=True) as journal:
+    with open_journal(output, NOTHING) as journal:
         assert [journal.recall(key) for key in "abc"] == [["a"], ["b"], None]
+        journal.clear()
     assert list(tmp_path.iterdir()) == []
 
 
@@ -94,23 +96,23 @@ def test_a_second_run_on_one_output_is_refused_under_any_name(tmp_path, alias, r
     if alias == "link":
         request.getfixturevalue("symlinks")
         (tmp_path / alias).symlink_to("grades.csv")
-    with open_journal(tmp_path / "grades.csv", resume=True):
+    with open_journal(tmp_path / "grades.csv", NOTHING):
         for name in ("grades.csv", alias):
             with pytest.raises(OSError, match="Another run is writing"):
-                open_journal(tmp_path / name, resume=True).__enter__()
-    with open_journal(tmp_path / alias, resume=True):
+                open_journal(tmp_path / name, NOTHING).__enter__()
+    with open_journal(tmp_path / alias, NOTHING):
         pass
 
 
 def test_files_of_unknown_formats_are_counted_and_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("in/deep").mkdir(parents=True)
-    for name in ["a.png", ".hidden", "out.csv", *(f"deep/{n:02}.xyz" for n in range(12))]:
+    for name in ["a.png", ".hidden", "out.csv", *(f"deep/{n:02}.xyz" for n in range(14))]:
         Path("in", name).touch()
     found = find_inputs(["in"], lambda path: path.suffix == ".png", exclude=["in/out.csv"])
     assert [item.relative for item in found.files] == [Path("a.png")]
-    assert found.unknown_note().startswith("Left out 12 files")
-    assert found.unknown_note().endswith("09.xyz and 2 more.")
+    [note] = found.notes()
+    assert note.startswith("Left out 14 files") and note.endswith("11.xyz' and 2 more.")
 
 
 def test_a_lack_of_memory_is_one_line():

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from full_disk import room_for
+from permissions import mode, posix_only, usual_umask
 from PIL import Image
 
 from srcl._common.errors import describe_error
@@ -129,3 +130,40 @@ def test_python_is_told_the_argument_and_the_command_line_the_flag(old):
     with pytest.raises(FileExistsError, match="overwrite=True") as caught:
         check_outputs([old], overwrite=False)
     assert describe_error(caught.value).endswith("--overwrite replaces it.")
+
+
+@posix_only
+@pytest.mark.parametrize("writer", [atomic_write, atomic_path])
+@pytest.mark.parametrize(
+    ("folder", "file", "output", "expected"),
+    [
+        (0o755, 0o644, "new", 0o644),
+        (0o755, 0o400, "new", 0o600),
+        (0o755, 0o640, "new", 0o640),
+        (0o750, 0o644, "new", 0o640),
+        (0o700, 0o644, "new", 0o600),
+        (0o700, 0o644, "in/new", 0o644),
+        (0o755, 0o600, "result", 0o600),
+    ],
+)
+def test_an_output_is_closed_to_whoever_cannot_read_its_input(
+    old, writer, folder, file, output, expected
+):
+    source = old.parent / "in" / "scan"
+    source.parent.mkdir()
+    source.touch()
+    for path, permissions in ((source, file), (source.parent, folder), (old, 0o666)):
+        path.chmod(permissions)
+    with usual_umask(), writer(old.parent / output, inputs=[source]) as staged:
+        if writer is atomic_path:
+            staged.touch()
+    assert mode(old.parent / output) == expected
+
+
+@posix_only
+def test_another_group_than_the_inputs_may_not_read(old, monkeypatch):
+    old.chmod(0o640)
+    monkeypatch.setattr(os, "getegid", lambda: old.stat().st_gid + 1)
+    with usual_umask(), atomic_write(old.with_name("new"), inputs=[old]):
+        pass
+    assert mode(old.with_name("new")) == 0o600
