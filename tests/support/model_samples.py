@@ -1,45 +1,53 @@
-"""One small model file of every kind, each with the answers that it gave when it was saved.
+"""One small model file of every kind in every format, with the answers that its release gave.
 
-``python tests/support/model_samples.py`` writes those that are missing, from generated data, and
-never replaces one. Run it after adding a kind here, and before the release that can save it.
+``python tests/support/model_samples.py`` writes those that today's format lacks, from generated
+data, and never replaces one. Run it after adding a kind, and before the release that can save it.
 """
 
 import json
+import warnings
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from skimage.data import retina
 from sklearn import decomposition, preprocessing
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import srcl
 from srcl import datasets, features
-from srcl.grading._projection import Projection
 
-FOLDER = Path(__file__).parents[1] / "test_srcl" / "io" / "models"
-CLASSES = ["none", "mild", "severe"]
+FOLDER = Path(__file__).parents[1] / "test_srcl" / "io" / "models" / "samples"
+# Warnings and scores of quality may improve. They do not enter the grade.
+UNPROMISED = ("warnings", "caveats", "focus", "exposure")
 
 
 def table(n_rows, seed=0):
     rng = np.random.RandomState(seed)
-    X = rng.uniform(size=(n_rows, inputs("table").shape[1]))
+    X = rng.uniform(size=(n_rows, 4))
     return X, 4 * X[:, 0] + rng.normal(0, 0.3, n_rows)
 
 
 def regressor():
     model = srcl.SRCLRegressor("ssgl", distance="chi2").fit(*table(12))
-    names = [f"x{i}" for i in range(model.n_features_in_)]
-    return srcl.io.StoredModel(model, names, [f"row {i}" for i in range(12)])
+    return srcl.io.StoredModel(model, list("abcd"), [f"row {i}" for i in range(12)])
 
 
 def tuned():
     return srcl.SRCLRegressorCV(random_state=np.random.RandomState(0)).fit(*table(24))
 
 
+def patients():
+    """Enough for the widening of an interval's ends, with patients and with copies."""
+    rows = np.arange(100) % 96
+    X, y = table(96)
+    return srcl.SRCLRegressorCV("llc", cv=3).fit(X[rows], y[rows], groups=rows // 2)
+
+
 def classes():
     X, y = table(24)
-    return srcl.SRCLRegressorCV("llc", classes=CLASSES).fit(X, np.digitize(y, [1.3, 2.7]))
+    model = srcl.SRCLRegressorCV("llc", classes=["none", "mild", "severe"])
+    return model.fit(X, np.digitize(y, [1.3, 2.7]))
 
 
 def adapted():
@@ -54,25 +62,17 @@ def pipeline():
     return make_pipeline(*steps, srcl.SRCLRegressor()).fit(*table(16))
 
 
-def disc(regressor=None):
+def disc():
     known = datasets.make_discs(10, size=96, random_state=0)
-    grader = srcl.ImageGrader("disc", regressor=regressor)
-    return grader.fit(known.images, None, masks=known.masks, cups=known.cups)
-
-
-def starter():
-    """Built as the starter is: a projection before the regressor, and not calibrated."""
-    vectors = features.DiscFeatures().transform(datasets.make_discs(5, size=96).images)
-    mean = vectors.mean(axis=0)
-    projection = Projection(mean, np.linalg.svd(vectors - mean, full_matrices=False)[2][:3].T)
-    grader = disc(make_pipeline(projection, srcl.SRCLRegressor(range_penalty=0)))
-    grader.calibrated_ = False
-    return grader
+    return srcl.ImageGrader("disc").fit(known.images, None, masks=known.masks, cups=known.cups)
 
 
 def adapted_disc():
-    local = datasets.make_discs(10, size=96, random_state=1)
-    return starter().adapt(local.images, local.grades, masks=local.masks)
+    known, local = (datasets.make_discs(10, size=96, random_state=seed) for seed in (0, 1))
+    steps = make_pipeline(decomposition.PCA(2), srcl.SRCLRegressor())
+    grader = srcl.ImageGrader("disc", features=features.DiscFeatures("pixels"), regressor=steps)
+    grader.fit(known.images, known.grades, masks=known.masks)
+    return grader.adapt(local.images, local.grades, masks=local.masks)
 
 
 def by_words(task, transformer):
@@ -81,58 +81,74 @@ def by_words(task, transformer):
     return grader.fit(known.images, known.grades)
 
 
-# For each kind: how it is made, and which inputs it is asked about.
+# A name ends with the task whose inputs the model is asked about.
 SAMPLES = {
-    "regressor": (regressor, "table"),
-    "tuned": (tuned, "table"),
-    "classes": (classes, "table"),
-    "adapted": (adapted, "table"),
-    "pipeline": (pipeline, "table"),
-    "disc": (disc, "disc"),
-    "starter": (starter, "disc"),
-    "adapted-disc": (adapted_disc, "disc"),
-    "lens": (lambda: by_words("lens", features.LensFeatures(3, size=64)), "lens"),
-    "texture": (lambda: by_words("texture", features.BagOfWords(4, size=48)), "texture"),
-    "transformer": (lambda: features.BagOfWords(4, size=48).fit(inputs("texture")), "texture"),
+    "regressor-table": regressor,
+    "tuned-table": tuned,
+    "patients-table": patients,
+    "classes-table": classes,
+    "adapted-table": adapted,
+    "pipeline-table": pipeline,
+    "grader-table": lambda: srcl.ImageGrader("table").fit(*table(12)),
+    "disc": disc,
+    "adapted-disc": adapted_disc,
+    "lens": lambda: by_words("lens", features.LensFeatures(3, size=64)),
+    "texture": lambda: by_words("texture", features.BagOfWords(4, size=48)),
+    "transformer-texture": lambda: features.BagOfWords(4, size=48).fit(inputs("texture")[0]),
 }
 
 
 @cache
 def inputs(task):
-    """These are stored too, since the generators may change."""
-    with np.load(FOLDER / "format1-expected.npz") as saved:
-        return [saved[task][0], retina()[::2, ::2]] if task == "disc" else saved[task]
+    """Return images, and their masks and eyes. They are stored, since the generators may change."""
+    with np.load(FOLDER / "inputs.npz") as saved:
+        if task != "disc":
+            return saved[task], {}
+        images = [*saved["fundus"], retina()[::2, ::2], *saved["crops"]]
+        masks, eyes = [None] * 4 + [*saved["masks"]], [None] * 4 + saved["eyes"].tolist()
+    return images, {"masks": masks, "eyes": eyes}
 
 
-def answers(model, task):
+def answers(model, name):
     """Return a row of all that the model says about each input."""
-    asked = inputs(task)
-    if hasattr(model, "steps"):
-        model, asked = model[-1], model[:-1].transform(asked)
-    if not hasattr(model, "assess"):
-        return [
-            {f"feature {i}": v for i, v in enumerate(row.tolist())}
-            for row in model.transform(asked)
-        ]
-    gives_chances = hasattr(model, "predict_exceedance")
-    options = {"threshold": float(np.median(model.reference_grades_))} if gives_chances else {}
-    rows = model.assess(asked, confidence=0.6, warn=False, **options)
-    assert all(row["error"] is None for row in rows), rows
-    # Warnings and scores of quality may improve. They do not enter the grade.
+    images, regions = inputs(name.rpartition("-")[2])
+    if isinstance(model, Pipeline):
+        model, images = model[-1], model[:-1].transform(images)
+    if isinstance(model, srcl.SRCLRegressor):
+        return [{"grade": grade} for grade in model.predict(images).tolist()]
+    if not isinstance(model, srcl.ImageGrader | srcl.SRCLRegressorCV):
+        vectors = model.transform(images, **regions)
+        shown = vectors[:, :: vectors.shape[1] // 24 + 1].tolist()
+        return [{f"feature {i}": value for i, value in enumerate(row)} for row in shown]
+    threshold = float(np.median(model.reference_grades_))
+    rows = model.assess(images, confidence=0.6, threshold=threshold, sensitivity=0.5, **regions)
+    # The second of each is more than the smaller models can promise.
+    cuts = {f"cut {share}": model.referral_cut(threshold, share) for share in (0.5, 0.95)}
+    widest = model.predict_interval(images, confidence=0.95, **regions).tolist()
     return [
-        {k: v for k, v in row.items() if k not in ("warnings", "focus", "exposure")} for row in rows
+        {key: value for key, value in row.items() if key not in UNPROMISED}
+        | cuts
+        | {"low 0.95": low, "high 0.95": high}
+        for row, (low, high) in zip(rows, widest, strict=True)
     ]
 
 
+def record(path):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        rows = answers(srcl.load(path), path.stem)
+    path.with_suffix(".json").write_text(json.dumps(rows) + "\n")
+
+
 def write_missing():
-    for kind, (make, task) in SAMPLES.items():
-        if not (path := FOLDER / f"format2-{kind}.srcl").exists():
+    from srcl.io.models._file import FORMAT_VERSION
+
+    for name, make in SAMPLES.items():
+        if not (path := FOLDER / f"format{FORMAT_VERSION}-{name}.srcl").exists():
             made = make()
             stored = made if isinstance(made, srcl.io.StoredModel) else srcl.io.StoredModel(made)
             with path.open("w+b") as file:
                 srcl.io.write_model(stored, file, compact=True)
-            expected = json.dumps(answers(srcl.load(path), task))
-            path.with_suffix(".json").write_text(expected + "\n")
+            record(path)
 
 
 if __name__ == "__main__":

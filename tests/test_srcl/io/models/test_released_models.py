@@ -1,0 +1,27 @@
+"""Model files of every released format give the answers that their own release gave.
+
+They were fitted on generated data. Never write them again: a change that breaks this test needs a
+migration, or a new kind of features beside the old one.
+"""
+
+import json
+
+import pytest
+from model_samples import FOLDER, answers
+
+import srcl
+
+# A patch that lies between two words may round to either on another machine.
+TOLERANCES = {"table": 1e-6, "disc": 2e-3, "texture": 5e-3, "lens": 2e-2}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.srcl")), ids=lambda path: path.stem)
+def test_old_answers_also_after_saving_again(path, tmp_path):
+    srcl.save(srcl.load(path), tmp_path / "again")
+    expected = json.loads(path.with_suffix(".json").read_text())
+    tolerance = TOLERANCES[path.stem.rpartition("-")[2]]
+    assert len(expected) > 2
+    for model in (srcl.load(path), srcl.load(tmp_path / "again")):
+        for row, then in zip(answers(model, path.stem), expected, strict=True):
+            assert {key: row[key] for key in then} == pytest.approx(then, tolerance, tolerance)
