@@ -96,10 +96,10 @@ def compare_filters(
             find_method(name).check(strength, {})
             runs[name if strengths is None else f"{name} {strength:g}"] = name, strength
     region = None if lesion is None else check_mask(lesion, pixels.shape, name="lesion")
-    trial = Trial(pixels, tissue, region)
-    results, figures = {}, {"Original": trial.measure(trial.image)}
+    bench = Bench(pixels, tissue, region)
+    results, figures = {}, {"Original": bench.measure(bench.image)}
     for label, (name, strength) in runs.items():
-        result, figures[label] = trial.run(untuned(name, strength))
+        result, figures[label] = bench.run(untuned(name, strength))
         results[label] = np.where(tissue, result, pixels)
     return Comparison(results, figures)
 
@@ -110,10 +110,10 @@ def untuned(name: str, strength: float = 1.0) -> Filter:
     return lambda image, mask: method.fit([image], [mask], strength=strength)(image, mask)
 
 
-FILTERS = {method.alias or name: untuned(name) for name, method in METHODS.items()}
+FILTERS = {name: untuned(name) for name in METHODS}
 
 
-class Trial:
+class Bench:
     """One picture, and the places where each filter's result is measured.
 
     A filter sees the tissue on black. ENL is the median over the calmest quarter of the tissue's
@@ -191,3 +191,6 @@ def _calm_tiles(brightness: Image, tissue: Mask) -> list[tuple[slice, slice]]:
     tiles = [tile for tile in _tiles_within(tissue, _TILE) if np.ptp(brightness[tile]) > 0]
     tiles.sort(key=lambda tile: smooth[tile].std() / smooth[tile].mean())
     return tiles[: -(-len(tiles) // 4)]
+
+
+Trial = Bench

@@ -1,20 +1,20 @@
-"""The one table of filters, which files, the commands and the viewer all choose from.
+"""The one table of filters, which files, the commands and the viewer all choose from."""
 
-Functions are named as text and imported on first use, so that reading the table costs nothing.
-"""
-
-from __future__ import annotations
-
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pkgutil import resolve_name
+from functools import partial
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from srcl._common.checks import check_choice, check_integer, check_number
+
+from . import classic
+from .despeckling import Despeckler
+from .filters import kernel_pca, nl_means, obnlm
+from .speckle import estimate_speckle
 
 Image = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -32,37 +32,29 @@ class Setting:
     type: type
     help: str
     choices: tuple[str, ...] = ()
-    default: str | None = None  # None leaves it to the filter.
+    default: str | int | None = None  # None leaves it to the filter.
 
 
 @dataclass(frozen=True)
 class Method:
-    """A filter with no mask of its own, which runs on the whole frame.
-
-    `function` takes an image and the `settings`. A strength multiplies its argument `scaled`,
-    whose usual value `default` gives for an image. Both get only the arguments that they name.
-    """
+    """A filter as users choose it."""
 
     name: str
     title: str
-    function: str
     settings: tuple[Setting, ...]
-    scaled: str = ""
-    default: str = ""
-    alias: str = ""  # A second name, which heads its column in a comparison.
+
+    def takes(self, name: str) -> bool:
+        return any(setting.name == name for setting in self.settings)
 
     def check(self, strength: float, settings: Mapping[str, Any]) -> None:
         """Refuse a strength out of range, or a setting that this filter does not have."""
         check_number(strength, "strength", maximum=STRONGEST)
         names = [setting.name for setting in self.settings]
-        if isinstance(self, _Automatic):  # It alone can search a run of frames.
-            names.append("frame_radius")
-            radius = settings.get("frame_radius", 0)
-            check_integer(radius, "frame_radius", maximum=LARGEST_FRAME_RADIUS)
         for name in sorted(settings.keys() - names):
             raise ValueError(
                 f"The method {self.name!r} has no setting {name}. It has: {', '.join(names)}."
             )
+        check_integer(settings.get("frame_radius", 0), "frame_radius", maximum=LARGEST_FRAME_RADIUS)
 
     def fit(
         self,
@@ -79,64 +71,61 @@ class Method:
         A frame is a 2-D picture or a volume. Pixels outside its mask come back unchanged.
         With the setting ``frame_radius``, the filter takes a run of frames and their masks.
         """
-        self.check(strength, settings)
-        return self._fit(samples, masks, strength, spacing, n_jobs, settings)
+        raise NotImplementedError
 
-    def _fit(
+
+class Automatic(Method):
+    """`despeckle`, which takes the mask, the spacing and the strength itself."""
+
+    def fit(self, samples: Sequence[Image], masks: Sequence[Mask], **options: Any) -> Filter:
+        return Despeckler(**options)._fit_quietly(_stacked(samples), _stacked(masks)).transform
+
+
+@dataclass(frozen=True)
+class Published(Method):
+    """A filter with no mask of its own, which runs on the whole frame.
+
+    `function` takes an image and the settings. A strength multiplies its argument `scaled`, whose
+    usual value is ``default(image, mask, settings)``.
+    """
+
+    function: Callable[..., Image]
+    scaled: str
+    default: Callable[[Image, Mask, dict[str, Any]], float]
+    has_threads: bool = False
+
+    def fit(
         self,
         samples: Sequence[Image],
         masks: Sequence[Mask],
-        strength: float,
-        spacing: Sequence[float] | None,
-        n_jobs: int | None,
-        settings: dict[str, Any],
+        *,
+        strength: float = 1.0,
+        spacing: Sequence[float] | None = None,
+        n_jobs: int | None = None,
+        **settings: Any,
     ) -> Filter:
         usual = settings.get(self.scaled)
         if usual is None:
-            values = sorted(
-                _call(self.default, _finite(sample, mask), mask=mask, **settings)
+            usual = median_low(
+                self.default(_finite(sample, mask), mask, settings)
                 for sample, mask in zip(samples, masks, strict=True)
             )
-            usual = values[(len(values) - 1) // 2]
         elif not usual > 0:
             raise ValueError(f"{self.scaled} must be greater than 0, got {usual}.")
-        value = round(usual * strength) if self.scaled == "n_iterations" else usual * strength
-        options = {**settings, self.scaled: value, "n_jobs": n_jobs, "preserve_range": True}
+        is_count = any(each.name == self.scaled and each.type is int for each in self.settings)
+        value = round(usual * strength) if is_count else usual * strength
+        options = settings | {self.scaled: value} | ({"n_jobs": n_jobs} if self.has_threads else {})
 
         def apply(frame: Image, mask: Mask) -> Image:
             if value == 0:
                 return frame
-            return np.where(mask, _call(self.function, _finite(frame, mask), **options), frame)
+            return np.where(mask, self.function(_finite(frame, mask), **options), frame)
 
         return apply
 
 
-class _Automatic(Method):
-    """`despeckle`, which takes the mask, the spacing and the strength itself."""
-
-    def _fit(
-        self,
-        samples: Sequence[Image],
-        masks: Sequence[Mask],
-        strength: float,
-        spacing: Sequence[float] | None,
-        n_jobs: int | None,
-        settings: dict[str, Any],
-    ) -> Filter:
-        from kpca_nlm import Despeckler
-
-        despeckler = Despeckler(strength=strength, spacing=spacing, n_jobs=n_jobs, **settings)
-        return despeckler._fit_quietly(_stacked(samples), _stacked(masks)).transform
-
-
 def _stacked(arrays: Sequence[Image]) -> Image:
     return arrays[0][None] if len(arrays) == 1 else np.stack(arrays)  # A volume is not copied.
-
-
-def _call(name: str, image: Image, **offered: Any) -> Any:
-    function = resolve_name(f"kpca_nlm.{name}")
-    taken = inspect.signature(function).parameters
-    return function(image, **{key: value for key, value in offered.items() if key in taken})
 
 
 def _finite(frame: Image, mask: Mask) -> Image:
@@ -145,14 +134,16 @@ def _finite(frame: Image, mask: Mask) -> Image:
     return np.where(unknown, frame[~unknown].min(), frame) if unknown.any() else frame
 
 
-def _nl_means_h(image: Image, mask: Mask) -> float:
+def _from_image(function: Callable[..., float], *names: str) -> Callable[..., float]:
+    """A default that depends on the image, and on the settings with these names."""
+    return lambda image, _mask, settings: function(
+        image, **{name: settings[name] for name in names if name in settings}
+    )
+
+
+def _nl_means_h(image: Image, mask: Mask, _settings: dict[str, Any]) -> float:
     """scikit-image advises a little under the noise's standard deviation."""
-    return 0.9 * float(_call("speckle:estimate_speckle", image, mask=mask).level)
-
-
-def _srad_iterations(_image: Image) -> int:
-    function = resolve_name("kpca_nlm.classic:srad")
-    return int(inspect.signature(function).parameters["n_iterations"].default)
+    return 0.9 * estimate_speckle(image, mask=mask).level
 
 
 _SCALE = Setting(
@@ -186,63 +177,65 @@ _DISTANCE = Setting(
 _NOISE = Setting("noise", float, "The speckle's spread over its mean; larger smooths more.")
 _WINDOW = (Setting("size", int, "The side of the window in pixels, odd."), _NOISE)
 _STEPS = Setting("n_iterations", int, "The number of steps; more smooths more.")
-_BY_NOISE = {"scaled": "noise", "default": "classic:default_noise"}
+_FRAME_RADIUS = Setting(
+    "frame_radius", int, "In a loop, also search this many frames before and after each.", default=0
+)
+_USUAL_NOISE = _from_image(classic.default_noise, "size")
 
 _TABLE = (
-    _Automatic(
-        "auto", "kernel PCA non-local means with no tuning", "", (_SCALE,), alias="despeckle"
-    ),
-    Method(
+    Automatic("auto", "a neural network and kernel PCA non-local means", (_SCALE, _FRAME_RADIUS)),
+    Published(
         "kpca",
         "kernel PCA non-local means",
-        "filters.kernel_pca:denoise_kpca_nlm",
         (*_PATCHES, *_KPCA),
+        kernel_pca.denoise_kpca_nlm,
         scaled="h",
-        default="filters.kernel_pca:default_h",
-        alias="kpca-nlm",
+        default=_from_image(kernel_pca.default_h, "patch_size", "n_components"),
+        has_threads=True,
     ),
-    Method(
+    Published(
         "obnlm",
         "optimised Bayesian non-local means",
-        "filters.obnlm:denoise_obnlm",
         (*_PATCHES, _DISTANCE),
+        obnlm.denoise_obnlm,
         scaled="h",
-        default="filters.obnlm:default_h",
+        default=_from_image(obnlm.default_h, "patch_size"),
+        has_threads=True,
     ),
-    Method(
+    Published(
         "nlm",
         "non-local means",
-        "filters.nl_means:denoise_nl_means",
         _PATCHES,
+        partial(nl_means.denoise_nl_means, preserve_range=True),
         scaled="h",
-        default="_methods:_nl_means_h",
+        default=_nl_means_h,
+        has_threads=True,
     ),
-    Method("lee", "Lee's filter", "classic:lee", _WINDOW, **_BY_NOISE),
-    Method("kuan", "Kuan's filter", "classic:kuan", _WINDOW, **_BY_NOISE),
-    Method("frost", "Frost's filter", "classic:frost", _WINDOW, **_BY_NOISE),
-    Method("gamma-map", "the Gamma MAP filter", "classic:gamma_map", _WINDOW, **_BY_NOISE),
-    Method(
+    Published("lee", "Lee's filter", _WINDOW, classic.lee, "noise", _USUAL_NOISE),
+    Published("kuan", "Kuan's filter", _WINDOW, classic.kuan, "noise", _USUAL_NOISE),
+    Published("frost", "Frost's filter", _WINDOW, classic.frost, "noise", _USUAL_NOISE),
+    Published("gamma-map", "Gamma MAP", _WINDOW, classic.gamma_map, "noise", _USUAL_NOISE),
+    Published(
         "srad",
         "speckle reducing anisotropic diffusion",
-        "classic:srad",
         (_STEPS,),
+        classic.srad,
         scaled="n_iterations",
-        default="_methods:_srad_iterations",
+        default=lambda *_: classic.SRAD_ITERATIONS,
     ),
-    Method(
+    Published(
         "wavelet",
         "homomorphic wavelet shrinkage",
-        "classic:homomorphic_wavelet",
         (_NOISE,),
+        classic.homomorphic_wavelet,
         scaled="noise",
-        default="classic:default_log_noise",
+        default=_from_image(classic.default_log_noise),
     ),
 )
 METHODS = {method.name: method for method in _TABLE}
-BY_NAME = METHODS | {method.alias: method for method in _TABLE if method.alias}
+BY_NAME = METHODS
 SETTINGS = {setting.name: setting for method in _TABLE for setting in method.settings}
 
 
 def find_method(name: str) -> Method:
-    """Return the method of this name or alias."""
-    return BY_NAME[check_choice(name, "method", list(BY_NAME))]
+    return METHODS[check_choice(name, "method", list(METHODS))]

@@ -28,6 +28,7 @@ __all__ = ["frost", "gamma_map", "homomorphic_wavelet", "kuan", "lee", "srad"]
 _Floats = NDArray[np.float64]
 _Result = NDArray[np.floating[Any]]
 
+SRAD_ITERATIONS = 50
 _LARGEST_WINDOW = 101
 _NEGLIGIBLE = 1e-14  # a squared coefficient of variation that rounding alone can give
 _DARKEST_SHARE = 0.05  # of the mean: the floor under a logarithm or a ratio
@@ -228,7 +229,9 @@ def gamma_map(image: ArrayLike, size: int = 7, *, noise: float | None = None) ->
     return _filter_by_window(image, size, noise, rule)
 
 
-def srad(image: ArrayLike, n_iterations: int = 50, *, time_step: float = 0.8) -> _Result:
+def srad(
+    image: ArrayLike, n_iterations: int = SRAD_ITERATIONS, *, time_step: float = 0.8
+) -> _Result:
     """Speckle reducing anisotropic diffusion, which keeps the image's mean.
 
     Brightness flows freely where a pixel's neighbours vary no more than speckle does, and slowly

@@ -84,7 +84,7 @@ def _layer(scan: Scan) -> LayerData:
         spacing=scan.spacing,
         frame_time=scan.frame_time,
     )
-    options["rgb"] = scan.colour
+    options["rgb"] = scan.channels > 1
     options["metadata"]["scan"] = scan
     if scan.inverted and not scan.colour:
         options["colormap"] = "gray_r"
@@ -94,7 +94,7 @@ def _layer(scan: Scan) -> LayerData:
 def _pixels(scan: Scan) -> Any:
     if scan.n_frames == 1:
         return _frames(scan, range(1))[0]
-    shape = scan.frame_shape + (scan.channels,) * scan.colour
+    shape = scan.frame_shape + {1: (), 2: (4,)}.get(scan.channels, (scan.channels,))
     frames = range(scan.n_frames)
     if scan.n_frames * math.prod(shape) * scan.dtype.itemsize <= _MOST_BYTES_AT_ONCE:
         return _frames(scan, frames)
@@ -110,4 +110,5 @@ def _pixels(scan: Scan) -> Any:
 
 def _frames(scan: Scan, indices: range) -> NDArray[Any]:
     frames = np.stack(list(scan.frames(indices)))
-    return frames[..., 0] if scan.channels == 2 else frames  # napari has no grey with alpha.
+    # napari has no grey with alpha.
+    return frames[..., [0, 0, 0, 1]] if scan.channels == 2 else frames

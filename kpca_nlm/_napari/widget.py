@@ -21,6 +21,7 @@ from napari.qt.threading import FunctionWorker, GeneratorWorker
 from qtpy.QtCore import Qt, QTimer
 
 from kpca_nlm._methods import METHODS
+from kpca_nlm._pipeline import Recipe
 from srcl._common.errors import describe_error
 from srcl._runtime import Stopped, stopped_by
 
@@ -147,11 +148,12 @@ class DespeckleWidget(Container):
                 layer.data,
                 rgb=layer.rgb,
                 is_volume=self._stack.value == "volume",
-                scale=layer.scale,
+                spacing=_spacing(layer),
                 scan=layer.metadata.get("scan"),
             )
         labels = mask.data if isinstance(mask, Labels) else None
-        return layer, self._pixels, Choices(self._method.value, self._strength.value, labels)
+        recipe = Recipe(METHODS[self._method.value], self._strength.value)
+        return layer, self._pixels, Choices(recipe, labels)
 
     def _request_preview(self, *_event: Any) -> None:
         """Start a preview or, if one is running, stop it and start another when it has ended."""
@@ -190,7 +192,7 @@ class DespeckleWidget(Container):
     def _show_preview(self, layer: Image, axes: dict[int, int], result: Result | None) -> None:
         if result is None or self._is_stale:
             return
-        self._status.value = ""
+        self._status.value = " ".join(result.warnings)
         # A layer of one plane shows at its own place only, so an old preview is never mistaken.
         offset = [axes.get(axis, 0) for axis in range(layer.ndim)]
         translate = layer.translate + layer.rotate @ (layer.scale * offset)
@@ -234,6 +236,7 @@ class DespeckleWidget(Container):
 
         def show(layer: Image, result: Result) -> None:
             self._live.value = False
+            self._status.value = " ".join(result.warnings)
             filtered = self._viewer.add_layer(_filtered_layer(layer, result.filtered))
             filtered.metadata.update(layer.metadata | record)
             if self._removed.value:
@@ -290,6 +293,11 @@ def _steps_until(
     except Stopped:
         return None
     return None if stop.is_set() else result
+
+
+def _spacing(layer: Image) -> tuple[float, ...] | None:
+    """A loop that is taken for a volume has seconds beside millimetres, and so no spacing."""
+    return tuple(map(abs, layer.scale[-3:])) if len(set(layer.units[-3:])) == 1 else None
 
 
 def _geometry(layer: Image) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from kpca_nlm._methods import METHODS
 from . import _figures, _options
 
 # Kuan's filter looks just like Lee's.
-_DEFAULT_FILTERS = [method.alias or name for name, method in METHODS.items() if name != "kuan"]
+_DEFAULT_FILTERS = [name for name in METHODS if name != "kuan"]
 _EXAMPLES = """\b
 Examples:
   kpca-nlm compare scan.png -o figure.png
@@ -38,7 +38,6 @@ Examples:
 @click.option(
     "-f",
     "--filter",
-    "--method",
     "names",
     type=_options.METHOD,
     multiple=True,

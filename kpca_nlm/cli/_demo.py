@@ -9,7 +9,7 @@ import click
 
 from . import _figures
 
-_FILTERS = ("despeckle", "kpca-nlm", "obnlm", "lee")
+_FILTERS = ("auto", "kpca", "obnlm", "lee")
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from kpca_nlm._methods import BY_NAME, METHODS, SETTINGS, STRONGEST
+from kpca_nlm._methods import METHODS, SETTINGS, STRONGEST
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -22,7 +22,7 @@ class FiniteRange(click.FloatRange):
 
 
 STRENGTH = FiniteRange(0, STRONGEST)
-METHOD = click.Choice(list(BY_NAME))
+METHOD = click.Choice(list(METHODS))
 METHOD_NAMES = ", ".join(METHODS)
 
 stack_option = click.option(
@@ -44,6 +44,8 @@ mask_variable_option = click.option(
 def setting_options(command: Command) -> Command:
     """Give a command an option for each setting of any method."""
     for name, setting in reversed(SETTINGS.items()):
+        if name == "frame_radius":
+            continue
         users = ", ".join(method.name for method in METHODS.values() if setting in method.settings)
         kinds: dict[type, Any] = {float: FiniteRange(0, min_open=True), int: click.IntRange(0)}
         command = click.option(

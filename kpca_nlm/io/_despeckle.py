@@ -7,25 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from kpca_nlm._methods import Method, find_method
-from kpca_nlm._removed import ANATOMY_LIMIT, sample_slices, share_removed
+from kpca_nlm._findings import Findings
+from kpca_nlm._methods import find_method
+from kpca_nlm._pipeline import Recipe, Source, despeckle_frames, masks_for
 from srcl import __version__
 from srcl._common.batch import progress_bar
 from srcl._common.checks import check_number
 from srcl._common.output import StrPath, check_outputs
 
-from ._filtering import Frame, filter_frames, sample_frames
 from ._formats import data_files
 from ._maps import MapFile, MaskFile, RemovedFile
 from ._scan import Scan, Stack, open_scan, read_mask, warn_of
-from ._stored import Mask, Plane
+from ._stored import Plane
 from ._write import output_files, write_scan
-
-_MEASURED_FRAMES = 8
-_NO_TISSUE = "No tissue was found, so the pixels are unchanged. A mask says where to filter."
 
 
 @dataclass(frozen=True)
@@ -145,25 +141,20 @@ def despeckle_file(
     ...     pydicom.dcmread(f"{folder}/clean.dcm").ImageType[0], round(report.filtered_fraction, 1)
     ('DERIVED', 0.3)
     """
-    chosen = find_method(method)
     settings |= {"scale": scale} if scale != "auto" else {}
     settings |= {"frame_radius": frame_radius} if frame_radius != 0 else {}
-    chosen.check(strength, settings)
+    recipe = Recipe(find_method(method), strength, settings)
     if dynamic_range is not None:
         check_number(dynamic_range, "dynamic_range", strict=True)
-    description = _describe(chosen, strength, settings, mask is not None)
-    inputs = [mask, *data_files(mask)] if isinstance(mask, str | os.PathLike) else []
+    mask_files = [mask, *data_files(mask)] if isinstance(mask, str | os.PathLike) else []
+
     scan = open_scan(path, stack, variable)
     targets = [target for target in (output, save_mask, save_removed) if target is not None]
     files = [file for target in targets for file in output_files(target, like=scan)]
-    check_outputs(files, [*scan.files, *inputs], overwrite=overwrite)
-    masks = _frame_masks(read_mask(inputs[0]) if inputs else mask, scan)
-    if chosen.name == "auto" and (scan.is_envelope or dynamic_range is not None):
-        settings.setdefault("scale", "envelope")
-
-    shares, figures, changes = [], [], []
-    measured = sample_frames(masks, _MEASURED_FRAMES)
-    guard: dict[str, Any] = {"overwrite": overwrite, "inputs": inputs}
+    check_outputs(files, [*scan.files, *mask_files], overwrite=overwrite)
+    source = _source(scan, read_mask(mask_files[0]) if mask_files else mask, dynamic_range)
+    findings = Findings(source, recipe)
+    guard: dict[str, Any] = {"overwrite": overwrite, "inputs": mask_files}
     with ExitStack() as opened:
         maps: list[MapFile] = [
             opened.enter_context(kind(Path(target), scan, guard))
@@ -172,16 +163,10 @@ def despeckle_file(
         ]
         bar = opened.enter_context(progress_bar(scan.n_frames, "frame")) if progress else None
 
-        def frames() -> Iterator[Plane]:
-            for index, frame in enumerate(
-                filter_frames(scan, masks, chosen, strength, settings, n_jobs)
-            ):
-                shares.append(frame.tissue.mean())
-                changes.append(np.any(frame.before != frame.after, where=frame.tissue))
-                if index in measured and shares[-1]:
-                    figures.append(_anatomy_removed(frame))
-                for file in maps:
-                    file.add(frame)
+        def filtered() -> Iterator[Plane]:
+            for frame in despeckle_frames(source, recipe, n_jobs=n_jobs):
+                for record in (findings, *maps):
+                    record.add(frame)
                 if bar is not None:
                     bar.update()
                 yield frame.pixels
@@ -189,59 +174,33 @@ def despeckle_file(
 
         write_scan(
             output,
-            frames(),
+            filtered(),
             like=scan,
-            description=description,
+            description=_describe(recipe, has_mask=mask is not None),
             dynamic_range=dynamic_range,
             **guard,
         )
-    is_idle = strength > 0 and not any(changes)
-    report = _report(scan, float(np.mean(shares)), float(np.mean(figures or 0)), is_idle)
+    warnings = (*scan.warnings, *findings.warnings())
     if warn:
-        warn_of(path if isinstance(path, str | os.PathLike) else scan.path, report.warnings)
-    return report
+        warn_of(path if isinstance(path, str | os.PathLike) else scan.path, warnings)
+    figures = findings.filtered_fraction, findings.anatomy_removed
+    return FileReport(scan.n_frames, scan.frame_shape, scan.spacing, *figures, warnings)
 
 
-def _anatomy_removed(frame: Frame) -> float:
-    """Return `metrics.anatomy_removed`, without the time that `metrics` takes to import SciPy."""
-    shape = (-1, *frame.tissue.shape[-2:])
-    before, after, tissue = (a.reshape(shape) for a in (frame.before, frame.after, frame.tissue))
-    chosen = sample_slices(*tissue.shape)
-    return share_removed(before[chosen], after[chosen], tissue[chosen])
-
-
-def _describe(method: Method, strength: float, settings: dict[str, Any], has_mask: bool) -> str:
-    parts = [f"kpca-nlm {__version__}", f"strength {strength:g}"]
-    parts += [f"{name} {value}" for name, value in sorted(settings.items())]
-    area = "a given mask" if has_mask else "the tissue found"
-    return f"Despeckled by {method.title} ({', '.join(parts)}) within {area}"
-
-
-def _frame_masks(given: Any, scan: Scan) -> Mask | list[None]:
-    if given is None:
-        return [None] * scan.n_frames
-    mask = np.asarray(given, bool)
-    shape = (scan.n_frames, *scan.frame_shape)
-    planes = (np.prod(shape[:-2]), *shape[-2:])
-    if mask.shape not in ((), shape[-2:], shape[1:], shape, planes):
-        sizes = shape if scan.n_frames > 1 else shape[1:]
-        raise ValueError(f"The mask has the shape {mask.shape}, and the scan {sizes}.")
-    if not mask.any():
-        raise ValueError("The mask is empty. It must be non-zero where pixels are to be filtered.")
-    return mask.reshape(shape) if mask.shape == planes else np.broadcast_to(mask, shape)
-
-
-def _report(scan: Scan, share: float, anatomy: float, is_idle: bool) -> FileReport:
-    warnings = list(scan.warnings)
-    if not share:
-        warnings.append(_NO_TISSUE)
-    elif is_idle:
-        warnings.append("The filter found no speckle to remove, so the pixels are unchanged.")
-    if anatomy > ANATOMY_LIMIT:
-        warnings.append(
-            f"What was removed holds anatomy (anatomy_removed is {anatomy:.2f}, over the limit of "
-            f"{ANATOMY_LIMIT:g}). Look at the removed part, and try a lower strength."
-        )
-    return FileReport(
-        scan.n_frames, scan.frame_shape, scan.spacing, share, anatomy, tuple(warnings)
+def _source(scan: Scan, mask: Any, dynamic_range: float | None) -> Source:
+    return Source(
+        read=scan.frames,
+        n_frames=scan.n_frames,
+        frame_shape=scan.frame_shape,
+        masks=masks_for(mask, scan.n_frames, scan.frame_shape),
+        finder=scan._finder,
+        spacing=scan.spacing,
+        is_envelope=scan.is_envelope or dynamic_range is not None,
     )
+
+
+def _describe(recipe: Recipe, *, has_mask: bool) -> str:
+    parts = [f"kpca-nlm {__version__}", f"strength {recipe.strength:g}"]
+    parts += [f"{name} {value}" for name, value in sorted(recipe.settings.items())]
+    area = "a given mask" if has_mask else "the tissue found"
+    return f"Despeckled by {recipe.method.title} ({', '.join(parts)}) within {area}"

@@ -13,8 +13,11 @@ import srcl
 
 LAYERS = [
     {"cli", "__main__", "_napari"},
+    {"batch"},
     {"_starters", "_comparison"},
     {"io", "plot"},
+    {"_findings"},
+    {"_pipeline"},
     {"evaluation", "_methods"},
     {"grading", "despeckling"},
     {"filters", "classic"},

@@ -1,7 +1,6 @@
 """The table of filters runs each as its own function does."""
 
 import inspect
-from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -16,16 +15,18 @@ SCAN = speckle().astype(np.float32)
 EVERYWHERE = np.ones(SCAN.shape, bool)
 
 
-def filtered(name, image=SCAN, mask=EVERYWHERE, **options):
-    return find_method(name).fit([image], [mask], **options)(image, mask)
+def filtered(name, image=SCAN, mask=EVERYWHERE, strength=1, **settings):
+    method = find_method(name)
+    method.check(strength, settings)
+    return method.fit([image], [mask], strength=strength, **settings)(image, mask)
 
 
 @pytest.mark.parametrize(
     ("name", "function", "settings"),
     [
         ("auto", kpca_nlm.despeckle, {}),
-        ("despeckle", kpca_nlm.despeckle, {"scale": "envelope"}),
-        ("kpca-nlm", kpca_nlm.denoise_kpca_nlm, {"h": 9.0, "kernel": "linear"}),
+        ("auto", kpca_nlm.despeckle, {"scale": "envelope"}),
+        ("kpca", kpca_nlm.denoise_kpca_nlm, {"h": 9.0, "kernel": "linear"}),
         ("obnlm", kpca_nlm.denoise_obnlm, {}),
         ("obnlm", kpca_nlm.denoise_obnlm, {"patch_size": 7, "distance": "symmetric"}),
         ("nlm", kpca_nlm.denoise_nl_means, {"h": 12.0, "patch_distance": 3}),
@@ -67,15 +68,20 @@ def test_all_frames_share_the_setting_of_the_samples():
 
 def test_every_setting_is_an_argument_of_its_filter():
     for method in METHODS.values():
-        function = resolve_name(f"kpca_nlm.{method.function}") if method.function else None
-        taken = inspect.signature(function or kpca_nlm.Despeckler).parameters
+        taken = inspect.signature(getattr(method, "function", kpca_nlm.Despeckler)).parameters
         assert {setting.name for setting in method.settings} <= set(taken)
+
+
+def test_a_keyword_that_the_function_lacks_is_never_dropped():
+    with pytest.raises(TypeError, match="patch_size"):
+        METHODS["lee"].fit([SCAN], [EVERYWHERE], patch_size=3)(SCAN, EVERYWHERE)
 
 
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
         ("median", {}, "method must be one of"),
+        ("despeckle", {}, "method must be one of"),
         ("lee", {"h": 1}, "no setting h. It has: size, noise"),
         ("lee", {"size": 4}, "size must be odd"),
         ("nlm", {"h": -1}, "h must be greater than 0"),

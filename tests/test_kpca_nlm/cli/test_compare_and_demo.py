@@ -10,7 +10,7 @@ from pydicom import examples
 from scipy.ndimage import gaussian_filter
 
 from kpca_nlm import simulate
-from kpca_nlm._comparison import FILTERS, Trial
+from kpca_nlm._comparison import FILTERS, Bench
 from kpca_nlm.cli import main
 from kpca_nlm.plot import plot_comparison
 
@@ -52,14 +52,14 @@ def test_compare_on_a_full_disk_keeps_the_old_figure(run, name):
 
 @pytest.mark.parametrize("blur", [1, 2.5])
 def test_added_discs_give_the_edge_width_of_a_known_blur(blur):
-    _, figures = Trial(NOISY, EVERYWHERE).run(lambda image, _: gaussian_filter(image, blur))
+    _, figures = Bench(NOISY, EVERYWHERE).run(lambda image, _: gaussian_filter(image, blur))
     assert figures["edge_width"] == pytest.approx(2.563 * blur, rel=0.06)
 
 
 def test_nothing_outside_the_tissue_changes_the_figures():
     tissue = np.indices(NOISY.shape)[1] < 100
     figures = [
-        Trial(np.where(tissue, NOISY, outside), tissue).run(FILTERS["lee"])[1] | {"seconds": 0}
+        Bench(np.where(tissue, NOISY, outside), tissue).run(FILTERS["lee"])[1] | {"seconds": 0}
         for outside in (255, np.nan)
     ]
     assert figures[0] == figures[1]
@@ -120,7 +120,7 @@ def test_demo_labels_generated_data_and_keeps_an_earlier_picture(run, tmp_path):
     assert outcome.exit_code == 0, outcome.output
     title, _, original, despeckled, *_ = outcome.stdout.splitlines()
     assert title.startswith("Generated")
-    assert outcome.stdout.count("\nkpca-nlm ") == 2
+    assert outcome.stdout.count("\nkpca ") == 2
     assert float(despeckled.split()[1]) > float(original.split()[1]) + 10
     assert (tmp_path / "kpca-nlm-demo.png").read_text() == "mine"
     assert iio.imread("kpca-nlm-demo-2.png").std() > 10

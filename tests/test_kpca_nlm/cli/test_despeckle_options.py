@@ -98,7 +98,7 @@ def test_a_wrong_option_writes_nothing(words, cause):
 def test_a_streamed_loop_searches_the_frames_that_an_array_does(
     monkeypatch, n_frames, radius, run_length
 ):
-    monkeypatch.setattr("kpca_nlm.io._filtering._FRAMES_PER_RUN", run_length)
+    monkeypatch.setattr("kpca_nlm._pipeline._FRAMES_PER_RUN", run_length)
     loop = speckle((n_frames, 40, 48)).astype(np.float32)
     np.save("loop.npy", loop)
     succeed("loop.npy", "-o", "out.npy", "--frame-radius", radius)

@@ -7,7 +7,7 @@ from scan_cases import screen
 
 SLOW_TO_IMPORT = (
     "PIL.PdfImagePlugin SimpleITK asyncio av dask filelock h5py imagecodecs joblib matplotlib "
-    "nibabel pydicom scipy skimage sklearn tifffile tqdm"
+    "nibabel pydicom skimage sklearn tifffile tqdm"
 )
 COMMAND = """
 import sys

@@ -5,12 +5,15 @@ import sys
 import threading
 from fnmatch import fnmatch
 
+import nibabel
 import numpy as np
 import pydicom.examples
 import pytest
+from PIL import Image
 
 import kpca_nlm
-from kpca_nlm._napari import filtering, reader
+from kpca_nlm import _pipeline
+from kpca_nlm._napari import reader
 from kpca_nlm.io import SUFFIXES, despeckle_file, read_scan
 from srcl._runtime import checkpoint
 
@@ -134,9 +137,58 @@ def test_preview_and_apply_give_what_the_command_gives(viewer, dock, tmp_path):
     settle()
     assert [each.name for each in viewer.layers][1:] == ["loop.npy despeckled", "loop.npy removed"]
     np.testing.assert_array_equal(viewer.layers[1].data, expected)
-    np.testing.assert_allclose(
-        viewer.layers[2].data, layer.data - expected.astype(float), atol=0.51
-    )
+    np.testing.assert_array_equal(viewer.layers[2].data, layer.data - expected.astype(float))
+
+
+def write_input(kind, folder):
+    grey, rng = speckle(4, 64, 80), np.random.default_rng(0)
+    if kind in ("ybr_color", "rgb_color", "palette_color", "ct"):
+        return pydicom.examples.get_path(kind)
+    if kind == "alpha":
+        opaque = np.uint8(255) * (np.indices((64, 80))[1] > 20)
+        Image.fromarray(np.dstack([grey[0], opaque])).save(folder / "scan.png")
+        return folder / "scan.png"
+    if kind in ("volume", "volumes"):
+        voxels = grey.T if kind == "volume" else np.stack([grey, grey[::-1]]).T
+        nibabel.save(nibabel.Nifti1Image(voxels, np.diag([0.2, 0.3, 0.9, 1])), folder / "scan.nii")
+        return folder / "scan.nii"
+    if kind == "timed":
+        frames = [Image.fromarray(frame) for frame in grey]
+        frames[0].save(folder / "scan.gif", save_all=True, append_images=frames[1:], duration=40)
+        return folder / "scan.gif"
+    arrays = {"iq": 3 + rng.normal(size=(64, 80, 2)) @ [1, 1j], "floats": grey / 7}
+    np.save(folder / "scan.npy", arrays[kind])
+    return folder / "scan.npy"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "kind",
+    "iq floats alpha volume volumes timed ybr_color rgb_color palette_color ct".split(),  # noqa: SIM905
+)
+def test_every_kind_of_file_gives_the_pixels_that_the_command_gives(viewer, dock, tmp_path, kind):
+    path = write_input(kind, tmp_path)
+    stack = "volume" if kind == "timed" else "auto"  # Its time is no spacing.
+    despeckle_file(path, tmp_path / "out.tif", stack=stack)
+    expected = np.squeeze(list(read_scan(tmp_path / "out.tif").frames()))
+    [layer] = viewer.open(path, plugin="srcl")
+    widget, settle = dock()
+    if stack == "volume":
+        widget["stack"].value = stack
+    widget["apply"].native.click()
+    settle()
+    result = viewer.layers[f"{layer.name} despeckled"].data
+    assert (result != layer.data).any()
+    np.testing.assert_array_equal(result[..., 2:] if kind == "alpha" else result, expected)
+
+
+def test_the_widget_warns_when_anatomy_is_removed(viewer, dock):
+    stripes = 12 * np.sign(np.sin(np.arange(160) / 1.5))
+    viewer.add_image(speckle(160, 160) + stripes)
+    widget, settle = dock()
+    widget["method"].value, widget["strength"].value = "lee", 3
+    settle()
+    assert "holds anatomy" in widget["status"].value
 
 
 def test_painting_the_mask_moves_the_preview(viewer, dock):
@@ -175,7 +227,7 @@ def test_the_viewer_stays_alive_during_apply_which_can_be_cancelled(
     viewer.add_image(speckle(6, 48, 48))
     widget, settle = dock()
     widget["preview"].value = False
-    original, calls, forever = filtering.LayerPixels._filter_frame, [], threading.Event()
+    original, calls, forever = _pipeline._Steps.filter_each, [], threading.Event()
 
     def stuck_at_the_third(*arguments):
         calls.append(threading.current_thread())
@@ -183,7 +235,8 @@ def test_the_viewer_stays_alive_during_apply_which_can_be_cancelled(
             checkpoint()
         return original(*arguments)
 
-    monkeypatch.setattr(filtering.LayerPixels, "_filter_frame", stuck_at_the_third)
+    monkeypatch.setattr(_pipeline._Steps, "filter_each", stuck_at_the_third)
+    monkeypatch.setattr(_pipeline, "_PIXELS_AT_ONCE", 1)
     widget["apply"].native.click()
     try:
         qtbot.waitUntil(lambda: widget["progress"].value == 2, timeout=WAIT)

@@ -1,0 +1,67 @@
+"""What a user should be told about a filtered scan, gathered as its frames go by."""
+
+import numpy as np
+
+from ._pipeline import Frame, Recipe, Source
+from ._removed import ANATOMY_LIMIT, sample_slices, share_removed
+
+_LEAST_TISSUE = 0.05  # Even the small B-mode inset over a Doppler trace covers more of a screen.
+# Speckle that is removed is 0.7 or more of the step between neighbouring pixels, in rms.
+_LEAST_CHANGE = 0.1
+
+
+class Findings:
+    """The share of tissue counts every frame, and the rest a sample from all along the loop."""
+
+    def __init__(self, source: Source, recipe: Recipe) -> None:
+        self._is_tissue_found, self._strength = source.masks is None, recipe.strength
+        self._sample = source.sample()
+        self._shares: list[float] = []
+        self._anatomy: list[float] = []
+        self._changes: list[float] = []
+
+    def add(self, frame: Frame) -> None:
+        is_measured = len(self._shares) in self._sample or not self._changes
+        self._shares.append(float(frame.tissue.mean()))
+        if not (is_measured and self._shares[-1]):
+            return
+        before, after, tissue = (
+            array.reshape(-1, *array.shape[-2:])
+            for array in (frame.before, frame.after, frame.tissue)
+        )
+        holding_tissue = np.flatnonzero(tissue.any(axis=(1, 2)))
+        chosen = holding_tissue[sample_slices(len(holding_tissue), *tissue.shape[1:])]
+        self._anatomy.append(share_removed(before[chosen], after[chosen], tissue[chosen]))
+        values = before[chosen][tissue[chosen]].astype(float)
+        removed = values - after[chosen][tissue[chosen]]
+        steps = np.hypot.reduce(np.diff(values))
+        self._changes.append(float(np.hypot.reduce(removed) / steps) if steps else 0.0)
+
+    @property
+    def filtered_fraction(self) -> float:
+        return float(np.mean(self._shares))
+
+    @property
+    def anatomy_removed(self) -> float:
+        return float(np.mean(self._anatomy or 0))
+
+    def warnings(self) -> list[str]:
+        if not self._changes:
+            return [
+                "No tissue was found, so the pixels are unchanged. A mask says where to filter."
+            ]
+        warnings = []
+        if self._is_tissue_found and self.filtered_fraction < _LEAST_TISSUE:
+            warnings.append(
+                f"Only {self.filtered_fraction:.1%} of the pixels were taken for tissue, and the "
+                "rest are unchanged. A mask says where to filter."
+            )
+        if np.mean(self._changes) < _LEAST_CHANGE * min(self._strength, 1):
+            warnings.append("The filter found little or no speckle to remove.")
+        if self.anatomy_removed > ANATOMY_LIMIT:
+            warnings.append(
+                f"What was removed holds anatomy (anatomy_removed is {self.anatomy_removed:.2f}, "
+                f"over the limit of {ANATOMY_LIMIT:g}). Look at the removed part, and try a lower "
+                "strength."
+            )
+        return warnings
