@@ -42,9 +42,6 @@ class FoundInputs:
             if names
         ]
 
-    def unknown_note(self) -> str | None:
-        return " ".join(self.notes()) or None
-
 
 def find_inputs(
     paths: Iterable[str | os.PathLike[str]],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from srcl._common.inputs import FoundInputs, find_inputs
@@ -70,9 +70,12 @@ def without_masks(found: FoundInputs, folders: Sequence[Path]) -> FoundInputs:
 
     if not roots:
         return found
-    return FoundInputs(
-        [each for each in found.files if not is_mask(each.path, is_picture=True)],
-        [name for name in found.unknown if not is_mask(Path(name).resolve(), is_picture=False)],
+    return replace(
+        found,
+        files=[each for each in found.files if not is_mask(each.path, is_picture=True)],
+        unknown=[
+            name for name in found.unknown if not is_mask(Path(name).resolve(), is_picture=False)
+        ],
     )
 
 
@@ -131,7 +134,11 @@ class _MaskIndex:
         self._folder = folder.absolute()
         self._files: dict[str, list[_MaskFile]] = defaultdict(list)
         try:
-            found = find_inputs([folder], lambda path: path.suffix.lower() in ("", *MASK_SUFFIXES))
+            found = find_inputs(
+                [folder],
+                lambda path: path.suffix.lower() in ("", *MASK_SUFFIXES),
+                with_outputs=True,
+            )
         except ValueError:
             return  # Each row then says that its mask is missing.
         for each in found.files:

@@ -89,7 +89,7 @@ def list_photographs(
         Row(number, each.shown, file=each.path, sources=(each.path.parent,))
         for number, each in enumerate(found.files, 1)
     ]
-    table = Rows(paths[0], rows, notes=list(filter(None, [found.unknown_note()])))
+    table = Rows(paths[0], rows, notes=found.notes(), unlisted=found.unlisted)
     find_masks(table, [], options, with_cups=graded)
     return table
 

@@ -84,6 +84,8 @@ class Rows:
         What the user should be warned of.
     files : list of Path
         Every file that it names, in skipped rows too.
+    unlisted : list of str
+        The folders that cannot be read.
 
     Examples
     --------
@@ -101,6 +103,7 @@ class Rows:
     feature_names: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    unlisted: list[str] = field(default_factory=list)
 
     @property
     def unit(self) -> str:
