@@ -24,4 +24,7 @@ def test_old_answers_also_after_saving_again(path, tmp_path):
     assert len(expected) > 2
     for model in (srcl.load(path), srcl.load(tmp_path / "again")):
         for row, then in zip(answers(model, path.stem), expected, strict=True):
-            assert {key: row[key] for key in then} == pytest.approx(then, tolerance, tolerance)
+            for key, value in then.items():
+                is_number = isinstance(value, float)
+                wanted = pytest.approx(value, tolerance, tolerance) if is_number else value
+                assert row[key] == wanted, key
