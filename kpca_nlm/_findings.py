@@ -25,10 +25,8 @@ class Findings:
         self._shares.append(float(frame.tissue.mean()))
         if not (is_measured and self._shares[-1]):
             return
-        before, after, tissue = (
-            array.reshape(-1, *array.shape[-2:])
-            for array in (frame.before, frame.after, frame.tissue)
-        )
+        shape = (-1, *frame.tissue.shape[-2:])
+        before, after, tissue = (array.reshape(shape) for array in frame[1:])
         holding_tissue = np.flatnonzero(tissue.any(axis=(1, 2)))
         chosen = holding_tissue[sample_slices(len(holding_tissue), *tissue.shape[1:])]
         self._anatomy.append(share_removed(before[chosen], after[chosen], tissue[chosen]))
@@ -47,9 +45,7 @@ class Findings:
 
     def warnings(self) -> list[str]:
         if not self._changes:
-            return [
-                "No tissue was found, so the pixels are unchanged. A mask says where to filter."
-            ]
+            return ["No tissue was found, so nothing was changed. A mask says where to filter."]
         warnings = []
         if self._is_tissue_found and self.filtered_fraction < _LEAST_TISSUE:
             warnings.append(

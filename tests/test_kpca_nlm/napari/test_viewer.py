@@ -183,10 +183,10 @@ def test_every_kind_of_file_gives_the_pixels_that_the_command_gives(viewer, dock
 
 
 def test_the_widget_warns_when_anatomy_is_removed(viewer, dock):
-    stripes = 12 * np.sign(np.sin(np.arange(160) / 1.5))
+    stripes = 30 * np.sign(np.sin(np.arange(160) / 2.5))
     viewer.add_image(speckle(160, 160) + stripes)
     widget, settle = dock()
-    widget["method"].value, widget["strength"].value = "lee", 3
+    widget["method"].value, widget["strength"].value = "nlm", 3
     settle()
     assert "holds anatomy" in widget["status"].value
 
