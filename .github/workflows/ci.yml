@@ -16,7 +16,9 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version: |
+            3.14
+            3.11
       - run: bash .ci/run
 
   lowest-dependencies:
