@@ -233,7 +233,6 @@ _TABLE = (
     ),
 )
 METHODS = {method.name: method for method in _TABLE}
-BY_NAME = METHODS
 SETTINGS = {setting.name: setting for method in _TABLE for setting in method.settings}
 
 

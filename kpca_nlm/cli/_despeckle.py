@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kpca_nlm._methods import BY_NAME, LARGEST_FRAME_RADIUS
+from kpca_nlm._methods import LARGEST_FRAME_RADIUS
 from srcl._common.commands import batch_options
 
 from . import _options
@@ -23,7 +23,7 @@ Examples:
 def _as_suffix(_context: click.Context, _parameter: click.Parameter, name: str | None) -> Any:
     if name is None:
         return None
-    from kpca_nlm.io import SUFFIXES
+    from kpca_nlm.io._formats import SUFFIXES
 
     if (suffix := f".{name.lower().removeprefix('.')}") not in SUFFIXES:
         raise click.BadParameter(f"It must be one of {', '.join(each[1:] for each in SUFFIXES)}.")
@@ -130,7 +130,6 @@ def despeckle(
         raise click.UsageError("Give --mask or --whole-frame, not both.")
     if mask_variable and not mask:
         raise click.UsageError("--mask-variable needs --mask.")
-    options["method"] = BY_NAME[options["method"]].name
     if options["frame_radius"] and options["method"] != "auto":
         raise click.UsageError("--frame-radius is for --method auto.")
     settings = _options.take_settings(options, options["method"])

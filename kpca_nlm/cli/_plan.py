@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kpca_nlm.io import data_files, find_series, is_scan, output_files, scan_suffix
+from kpca_nlm.io import find_series
+from kpca_nlm.io._formats import data_files, is_scan, scan_suffix
+from kpca_nlm.io._write import output_files
 from srcl._common.errors import describe_error
 from srcl._common.inputs import FoundInputs, Input, find_inputs
 from srcl._common.output import InputFiles, check_outputs, same_name_key
