@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from srcl.io.reports._cards import Scale
-from srcl.io.tables._columns import PATIENT_NAMES, usual_header
+from srcl.io.tables._columns import PATIENT_NAMES, usual_headers
 
 _N_BARS = 20
 _N_HIGHEST = 6
@@ -80,4 +80,4 @@ def _whose(row: Mapping[str, Any]) -> str:
 
 @lru_cache(maxsize=1)
 def _patient_column(columns: tuple[str, ...]) -> str | None:
-    return usual_header(PATIENT_NAMES, columns)
+    return next(iter(usual_headers(PATIENT_NAMES, columns)), None)

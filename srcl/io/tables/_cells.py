@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import csv
 import datetime
+import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -22,6 +24,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *WORKBOOK_SUFFIXES, *OTHER_SPR
 
 _HEADER_WITHIN = 100
 _SEPARATORS = ",;\t|"
+_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 _INVISIBLE = " \t\r\n\xa0\u202f\u3000\ufeff\u200b\u200e\u200f\x1a"
 
 NumberedRow = tuple[int, list[str]]
@@ -31,10 +34,6 @@ HeaderScore = Callable[[list[str]], int]
 
 class TableError(ValueError):
     """A table that cannot be used; the message names the file, the rows and the cause."""
-
-
-class NoHeaderError(TableError):
-    """No row has the headers that were asked for."""
 
 
 class StoredNumber(str):
@@ -77,17 +76,21 @@ def check_size(path: Path, *, n_rows: int = 0, n_bytes: int = 0) -> None:
 
 def _best_header(rows: Iterable[NumberedRow], score: HeaderScore) -> tuple[int, int, list[str]]:
     """Return the score, number and cells of the first row that scores best."""
-    scored = ((score(cells), number, cells) for number, cells in rows)
-    return max(scored, key=lambda entry: entry[0], default=(0, 0, []))
+    best: tuple[int, int, list[str]] = (0, 0, [])
+    for number, cells in rows:
+        # Of a header in two tiers, the lower one names the columns.
+        is_lower_tier = number == best[1] + 1
+        if score(cells) + is_lower_tier > max(best[0], is_lower_tier):
+            best = score(cells), number, cells
+    return best
 
 
 def _no_header(path: Path, wanted: str, first_rows: Iterable[str], hint: str = "") -> TableError:
     shown = [f"\n  {row[:200]!r}" for row in islice(filter(None, first_rows), 3)]
     if not shown:
         return TableError(f"{path}: the table is empty")
-    return NoHeaderError(
-        f"{path}: found no header row with {wanted}.{hint} It begins:{''.join(shown)}"
-    )
+    begins = f"It begins:{''.join(shown)}"
+    return TableError(f"{path}: found no header row with {wanted}.{hint} {begins}")
 
 
 def _open_text(
@@ -172,7 +175,7 @@ def _open_workbook(
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
     stack.enter_context(closing(book))
     sheets = _candidate_sheets(path, book.worksheets, options.sheet)
-    heads = {title: list(_sheet_rows(path, sheets[title], 1, _HEADER_WITHIN)) for title in sheets}
+    heads = {title: list(_sheet_rows(path, sheets[title], _HEADER_WITHIN)) for title in sheets}
     headers = {title: _best_header(head, score) for title, head in heads.items()}
     titles = [title for title in sheets if headers[title][0]]
     if not titles:
@@ -182,7 +185,7 @@ def _open_workbook(
         advice = f"choose one with {options.spell('sheet')}"
         raise TableError(f"{path}: the sheets {titles} each hold a table; {advice}")
     _, number, header = headers[titles[0]]
-    return Cells(header, _sheet_rows(path, sheets[titles[0]], number + 1, None))
+    return Cells(header, (row for row in _sheet_rows(path, sheets[titles[0]]) if row[0] > number))
 
 
 def _candidate_sheets(path: Path, sheets: list[Any], name: str | None) -> dict[str, Any]:
@@ -194,18 +197,38 @@ def _candidate_sheets(path: Path, sheets: list[Any], name: str | None) -> dict[s
     raise TableError(f"{path}: no sheet {name!r} among {[sheet.title for sheet in sheets]}")
 
 
-def _sheet_rows(path: Path, sheet: Any, first: int, last: int | None) -> Iterator[NumberedRow]:
+def _sheet_rows(path: Path, sheet: Any, last: int | None = None) -> Iterator[NumberedRow]:
+    """Yield the rows that hold anything. A merged cell stands in each of its rows."""
     with _reading_workbook(path):
         # Some programs record too small a size, and openpyxl would stop there.
         sheet.reset_dimensions()
-        count = 0
-        rows = sheet.iter_rows(min_row=first, max_row=last, values_only=True)
-        for number, values in enumerate(rows, first):
+        merges, count = _merged_cells(sheet), 0
+        merged: dict[int, tuple[int, str]] = {}  # The last row and the text, by column.
+        for number, values in enumerate(sheet.iter_rows(max_row=last, values_only=True), 1):
             cells = [_cell_text(value) for value in values]
+            for column, end in merges.get(number, ()):
+                merged[column] = end, cells[column] if column < len(cells) else ""
             if any(cells):
-                count += 1
-                check_size(path, n_rows=count)
+                for column, (end, text) in merged.items():
+                    if number <= end and text:
+                        cells += [""] * (column + 1 - len(cells))
+                        cells[column] = text
+                check_size(path, n_rows=(count := count + 1))
                 yield number, cells
+
+
+def _merged_cells(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """Return the column and last row of each, by its first row.
+
+    openpyxl gives them only for a workbook that it holds whole in memory.
+    """
+    from openpyxl.utils import column_index_from_string
+
+    merges = defaultdict(list)
+    with sheet._get_source() as source:
+        for column, first, last in _MERGED.findall(source.read()):
+            merges[int(first)].append((column_index_from_string(column.decode()) - 1, int(last)))
+    return merges
 
 
 def _cell_text(value: object) -> str:

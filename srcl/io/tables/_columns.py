@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -14,22 +14,31 @@ from itertools import count
 from srcl._common.text import some_of
 from srcl.io.tables._options import TableOptions
 
-PATIENT_NAMES = ("patient", "patientid", "subject", "subjectid")
-# Tried in this order, without regard to case, spaces, punctuation or a remark in brackets.
+# Patterns, tried in this order, whatever the case, spaces, punctuation or a remark in brackets.
+PATIENT_NAMES = (
+    "patient",
+    "patient(id|no|nr|number|code)|patid",
+    "subject|participant",
+    "(subject|participant)(id|no|nr|number|code)",
+    "mrn|(medicalrecord|hospital)(no|number)",
+)
 USUAL_NAMES = {
     "file": (
         *("file", "filename", "filepath", "image", "imagename", "imagefile", "imagepath"),
         *("imageid", "path", "photo", "photograph", "id"),
     ),
-    "grade": ("grade",),
+    "grade": ("grade", r"grader?\d+"),
     "group": ("group", "groupid", *PATIENT_NAMES),
     "eye": ("eye", "laterality"),
     "mask": ("mask", "maskfile", "maskpath", "discmask", "discfile", "discpath", "disc"),
     "cup": ("cupmask", "cupfile", "cuppath", "cup"),
     "split": ("split", "fold"),
 }
-_NUMBERED_GRADER = re.compile(r"grader?\d+")
-_ROW_NUMBERS = re.compile(r"(unnamed\d+)?")
+# A second column of one of these roles is no feature either, and nor are pandas' row numbers.
+_NEVER_FEATURES = re.compile(
+    "|".join(name for role in ("file", "grade", "group", "split") for name in USUAL_NAMES[role])
+    + r"|mask|maskfile|maskpath|unnamed\d+|"
+)
 
 
 class ColumnError(ValueError):
@@ -41,19 +50,32 @@ class Columns:
     """The columns asked for. A role that is not named is looked for under its usual names."""
 
     options: TableOptions
-    required: tuple[str, ...] = ()
-    feature_names: Sequence[str] = ()
+    of_numbers: bool = False
+    feature_names: Sequence[str] = ()  # Those of the model that is to grade the rows.
     n_features: int | None = None
+    graded: bool = False
 
     @cached_property
     def _named(self) -> dict[str, Sequence[str]]:
         return self.options.named_columns()
 
+    @property
+    def _holds_features(self) -> bool:
+        return self.of_numbers and self.options.feature_file is None
+
+    def required(self, *, is_outlined: bool = True) -> list[str]:
+        """The roles that the table cannot do without. A cup's outline can stand for a grade."""
+        options = self.options
+        takes_cups = options.has_disc and options.cup_column != "" and not self.of_numbers
+        needs_file = not (self._holds_features or (self.of_numbers and self.graded))
+        needs_grade = any(options.grade_columns) or not (takes_cups and is_outlined)
+        return ["file"] * needs_file + ["grade"] * (self.graded and needs_grade)
+
     def score(self, header: list[str]) -> int:
         """How many of the columns a row names, or 0 if it lacks a required one."""
         keys = [header_key(cell) for cell in header]
         found = {role for role in USUAL_NAMES if self._find(role, header, keys)}
-        if not found.issuperset(self.required):
+        if not found.issuperset(self.required()):
             return 0
         if self.n_features and not self.feature_names:
             return len(found) + (len(header) >= self.n_features and _reads_as_names(header))
@@ -61,10 +83,10 @@ class Columns:
 
     def describe(self) -> str:
         """The header that `score` accepts, for a message."""
-        if not self.required:
+        if not (roles := self.required(is_outlined=False)):
             return f"names for the model's {self.n_features} features"
-        names = [" and ".join(map(repr, self._named.get(role) or [role])) for role in self.required]
-        options = " and ".join(map(self.options.spell_column, self.required))
+        names = [" and ".join(map(repr, self._named.get(role) or [role])) for role in roles]
+        options = " and ".join(map(self.options.spell_column, roles))
         return f"{' and '.join(names)} (other names can be given with {options})"
 
     def roles(
@@ -93,11 +115,13 @@ class Columns:
                     f"keep one, or name it with {self.options.spell_column(role)}"
                 )
             if positions:
-                roles[role] = positions
+                roles[role] = positions if role == "grade" else positions[:1]
         return roles
 
     def features(self, header: list[str]) -> list[int]:
         """Return the positions of the feature columns, in the model's order if there is one."""
+        if not self._holds_features:
+            return []
         folded = [_fold(cell) for cell in header]
         if self.feature_names:
             position = {name: i for i, name in enumerate(folded)}
@@ -117,7 +141,7 @@ class Columns:
         keys = [header_key(cell) for cell in header]
         roles = self.roles(header, ("file", "grade", "group", "eye", "split"))
         taken = {i for positions in roles.values() for i in positions}
-        taken.update(self._find("mask", header, [key * key.startswith("mask") for key in keys]))
+        taken.update(self._find("mask", header, keys) if "mask" in self._named else ())
         for name in self.options.not_features:
             if not (positions := _positions(name, header, keys)):
                 raise ColumnError(f"no column {name!r} among {some_of(header)}")
@@ -126,14 +150,7 @@ class Columns:
 
     def _matching(self, folded: list[str], free: list[int]) -> list[int]:
         if not self.options.feature_columns:
-            keys = {i: header_key(folded[i]) for i in free}
-            others = {*USUAL_NAMES["file"], *USUAL_NAMES["group"], "grade", "split", "fold"}
-            return [
-                i
-                for i, key in keys.items()
-                if not (key in others or _ROW_NUMBERS.fullmatch(key))
-                and not _NUMBERED_GRADER.fullmatch(key)
-            ]
+            return [i for i in free if not _NEVER_FEATURES.fullmatch(header_key(folded[i]))]
         chosen: set[int] = set()
         for pattern in map(_fold, self.options.feature_columns):
             matches = {i for i in free if folded[i] == pattern or fnmatchcase(folded[i], pattern)}
@@ -145,12 +162,7 @@ class Columns:
     def _find(self, role: str, header: list[str], keys: list[str]) -> list[int]:
         if role in self._named:
             return sorted({i for name in self._named[role] for i in _positions(name, header, keys)})
-        for name in USUAL_NAMES[role]:
-            if name in keys:
-                return [i for i, key in enumerate(keys) if key == name]
-        if role == "grade":
-            return [i for i, key in enumerate(keys) if _NUMBERED_GRADER.fullmatch(key)]
-        return []
+        return _first_matches(USUAL_NAMES[role], keys)
 
 
 def header_named(name: str, headers: list[str]) -> str | None:
@@ -161,15 +173,16 @@ def header_named(name: str, headers: list[str]) -> str | None:
     return headers[positions[0]] if positions else None
 
 
-def usual_header(names: Sequence[str], headers: Collection[str]) -> str | None:
-    """Return the header that goes by the earliest of some usual names."""
-    return next(
-        (header for name in names for header in headers if header_key(header) == name), None
-    )
+def usual_headers(patterns: Sequence[str], headers: Sequence[str]) -> list[str]:
+    """Return the headers that go by the earliest of some usual names."""
+    return [headers[i] for i in _first_matches(patterns, list(map(header_key, headers)))]
 
 
-def numbered_graders(headers: Iterable[str]) -> list[str]:
-    return [header for header in headers if _NUMBERED_GRADER.fullmatch(header_key(header))]
+def _first_matches(patterns: Sequence[str], keys: list[str]) -> list[int]:
+    for pattern in map(re.compile, patterns):
+        if positions := [i for i, key in enumerate(keys) if pattern.fullmatch(key)]:
+            return positions
+    return []
 
 
 def distinct_headers(header: list[str]) -> list[str]:

@@ -9,9 +9,12 @@ from pathlib import Path
 
 from srcl._common.photographs import is_photograph
 from srcl.io.tables._cells import TABLE_SUFFIXES
+from srcl.io.tables._columns import Columns
+from srcl.io.tables._features import read_array_rows
 from srcl.io.tables._options import FilePath, TableOptions
-from srcl.io.tables._reader import list_photographs, read_array_rows, read_rows
+from srcl.io.tables._reader import read_folders, read_table
 from srcl.io.tables._rows import Rows
+from srcl.io.tables._visits import find_visits
 
 
 def read_inputs(
@@ -42,7 +45,9 @@ def read_inputs(
     Returns
     -------
     list of Rows
-        One for each table or NPY file, and one for each run of folders and photographs.
+        One for each table or NPY file, and one for each run of folders and photographs. Each
+        has ``notes`` to warn of, and ``rows``. A row has its ``name``; its ``file`` and ``mask``,
+        or its ``vector``; its ``eye``, ``visit`` and other ``cells``; and why it is ``unreadable``.
 
     Examples
     --------
@@ -62,14 +67,14 @@ def read_inputs(
             f"{options.spell('feature_file')} goes with one table. "
             "An NPY file alone is itself an input."
         )
-    if features or options.feature_columns or options.feature_file is not None:
-        return [_read_numbers(path, options, feature_names, n_features) for path in given]
-    tables, excluded = [], [Path(each) for each in exclude]
-    for is_table, run in groupby(given, _is_table):
-        if is_table:
-            tables += [read_rows(path, options, graded=False, features=False) for path in run]
+    features = features or bool(options.feature_columns) or options.feature_file is not None
+    columns, tables = Columns(options, features, feature_names, n_features), []
+    for are_photographs, run in groupby(given, lambda path: not (features or _is_table(path))):
+        if are_photographs:
+            excluded = [Path(each) for each in exclude]
+            tables.append(read_folders(list(run), options, graded=False, exclude=excluded))
         else:
-            tables.append(list_photographs(list(run), options, graded=False, exclude=excluded))
+            tables += [_read_file(path, columns) for path in run]
     return tables
 
 
@@ -77,17 +82,13 @@ def _is_table(path: Path) -> bool:
     return path.suffix.lower() in TABLE_SUFFIXES and not path.is_dir()
 
 
-def _read_numbers(
-    path: Path, options: TableOptions, names: Sequence[str], n_features: int | None
-) -> Rows:
+def _read_file(path: Path, columns: Columns) -> Rows:
     if path.is_dir() or is_photograph(path):
         raise ValueError(
             f"This model grades rows of numbers, and {path} is not a table or an NPY file."
         )
     if path.suffix.lower() == ".npy":
         return read_array_rows(path)
-    table = read_rows(
-        path, options, graded=False, features=True, feature_names=names, n_features=n_features
-    )
-    table.notes.clear()  # Columns without numbers pass through, which needs no word.
+    table = read_table(path, columns)
+    find_visits(table, columns.options)
     return table

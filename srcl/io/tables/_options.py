@@ -12,14 +12,44 @@ FilePath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class TableOptions:
-    """How :func:`read_inputs` and :func:`read_references` are to read a table.
-
-    It takes the two below, and every keyword of :func:`read_grade_table` except ``features``.
+    """How a table is to be read. These are also the keywords of :func:`read_grade_table`.
 
     Attributes
     ----------
+    file_column, group_column, eye_column, mask_column, cup_column, split_column : str, optional
+        Headers other than the usual ones. An empty string ignores the column.
+    grade_columns : str or sequence of str, optional
+        Several are averaged, leaving out a grader's empty cells. So are several rows that name
+        one photograph.
+    feature_columns : str or sequence of str, optional
+        Headers, or patterns such as ``"emb_*"``. By default, every other column of numbers
+        that does not look like an identifier.
+    not_features : str or sequence of str, optional
+        Columns of numbers to keep out of the features, such as a diagnosis.
+    feature_file : str or path-like, optional
+        An NPY file that holds the features, with a row for each row of the table, in its order.
+    image_folder, mask_folder, cup_folder : str or path-like, optional
+        Where names start from; by default the table's folder, or else the working folder.
+        Without a mask or cup column, those files are paired with the photographs by name:
+        ``7.jpg`` with ``7.mat``, or with ``7_disc.png`` and ``7_cup.png``, in any subfolder.
+    classes : sequence of str or of numbers, optional
+        The classes of an ordinal grade, lowest first. Give the grader the same.
+    grade_range : (float, float), optional
+        A grade outside it, such as -1 for "missing", makes its row ungradable.
+    encoding : str, default="utf-8-sig"
+        The encoding of a CSV file. The default is UTF-8 with or without a byte-order mark.
+    decimal : {".", ","}, optional
+        Needed only where the table leaves open what a number such as 1,234 means.
+    sheet : str, optional
+        Needed only where several sheets of a workbook hold a table.
+    skip_ungradable : bool, default=False
+        Warn of rows whose grade is empty, not a number or out of range, and skip them.
+    skip_unreadable : bool, default=False
+        The same for rows whose photograph, mask or feature is missing.
     visit_column : str, optional
-        The header of the visits, for :func:`read_visits`.
+        The header of the visits, within which :func:`read_inputs` pairs a patient's eyes.
+    has_disc : bool, default=True
+        False for a task without a disc: no cup is sought, and an unknown eye is no fault.
     flags : dict of str to str, optional
         A command's flag for each keyword, which messages then name in the keyword's place.
 
@@ -52,6 +82,7 @@ class TableOptions:
     sheet: str | None = None
     skip_ungradable: bool = False
     skip_unreadable: bool = False
+    has_disc: bool = True
     flags: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from srcl._common.text import list_problems, some_of
 from srcl.io.tables._cells import TableError
+from srcl.io.tables._columns import Columns
 from srcl.io.tables._options import FilePath, TableOptions
-from srcl.io.tables._reader import list_photographs, read_rows
+from srcl.io.tables._reader import read_folders, read_table
 from srcl.io.tables._rows import Row, Rows
 from srcl.io.tables._values import letters, mean
 
@@ -30,43 +31,16 @@ def read_references(
     feature_names: Sequence[str] = (),
     n_features: int | None = None,
 ) -> Rows:
-    """Read graded references as :func:`read_grade_table` does, but row by row and without warning.
+    """Return one good row for each graded reference of a table, or of a folder with masks.
 
-    Parameters
-    ----------
-    path : str or path-like
-        A table, or a folder of outlined photographs.
-    options, features, feature_names, n_features
-        As in :func:`read_inputs`.
-
-    Returns
-    -------
-    Rows
-        One good row for each reference. Its notes say what was skipped or averaged.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> from srcl.io import TableOptions, read_references
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = pathlib.Path(folder, "grades.csv")
-    ...     _ = path.write_text("area,CDR\\n0.2,0.4\\n")
-    ...     table = read_references(path, TableOptions(grade_columns="CDR"), features=True)
-    >>> table.columns, table.rows[0].grade
-    ({'grade': ['CDR']}, 0.4)
+    The arguments are those of `read_inputs`. The notes say what was skipped or averaged.
     """
     path, options = Path(path), options or TableOptions()
     features = features or bool(options.feature_columns) or options.feature_file is not None
+    columns = Columns(options, features, feature_names, n_features, graded=True)
     if not path.is_dir():
-        table = read_rows(
-            path,
-            options,
-            graded=True,
-            features=features,
-            feature_names=feature_names,
-            n_features=n_features,
-        )
-    elif features or options.cup_column == "":
+        table = read_table(path, columns)
+    elif features or not options.has_disc or options.cup_column == "":
         raise TableError(f"{path} is a folder, and this task needs a table of grades")
     elif options.mask_folder is None:
         raise TableError(
@@ -74,7 +48,7 @@ def read_references(
             f"disc and cup masks with {options.spell('mask_folder')}"
         )
     else:
-        table = list_photographs([path], options, graded=True)
+        table = read_folders([path], options, graded=True)
     if features:
         _flag_summaries(table)
     table.rows = usable_rows(table, options)
@@ -85,35 +59,9 @@ def read_references(
     return table
 
 
-def usable_rows(table: Rows, options: TableOptions | None = None) -> list[Row]:
-    """Apply the options for bad rows again, after unreadable photographs have been marked.
-
-    Parameters
-    ----------
-    table : Rows
-        Its notes gain one on the rows that are skipped.
-    options : TableOptions, optional
-        Which kinds of bad rows to skip.
-
-    Returns
-    -------
-    list of Row
-        The good ones.
-
-    Raises
-    ------
-    ValueError
-        One error that lists every bad row that is not to be skipped.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from srcl.io import Row, Rows, TableOptions, usable_rows
-    >>> table = Rows(Path("t.csv"), [Row(2, "a.jpg"), Row(3, "b.jpg", unreadable="cut short")])
-    >>> [row.name for row in usable_rows(table, TableOptions(skip_unreadable=True))]
-    ['a.jpg']
-    """
-    rows, options = table.rows, options or TableOptions()
+def usable_rows(table: Rows, options: TableOptions) -> list[Row]:
+    """Return the good rows. Note those that the options skip, and raise one error for the rest."""
+    rows = table.rows
     good, skipped, refused = [], [], []
     for row in rows:
         if not (row.faults or row.ungradable or row.unreadable):

@@ -16,94 +16,40 @@ from srcl.io.tables._columns import header_named
 
 @dataclass(slots=True)
 class Row:
-    """One photograph or feature vector, with all that a table or a folder says about it.
+    """One photograph or feature vector, with all that a table or a folder says about it."""
 
-    Attributes
-    ----------
-    number : int
-        The row as a spreadsheet counts it, or the photograph's place in its folder.
-    name : str
-        As written. Where `is_named` is False, it only gives the number.
-    grade : float
-        NaN where there is none.
-    grader_grades : dict of str to float
-    group, eye, split : str or None
-    file, mask, cup : Path or None
-    vector : ndarray or None
-    cells : dict of str to str
-        The text of every column but the features.
-    sources : tuple of Path
-        The folder or file in which the name was found; several if it was sought in vain.
-    is_named : bool
-    ungradable, unreadable : str or None
-        Why its grade, or its photograph, mask or features, cannot be used.
-    faults : tuple of str
-        What else is wrong with it. No option skips a row for these.
-
-    Examples
-    --------
-    >>> from srcl.io import Row
-    >>> row = Row(2, "7.jpg", grade=0.4, eye="left")
-    >>> row.grade, row.unreadable
-    (0.4, None)
-    """
-
-    number: int
-    name: str
+    number: int  # As a spreadsheet counts it, or the photograph's place in its folder.
+    name: str  # As written; or "row 7", and `is_named` is False.
     grade: float = math.nan
     grader_grades: dict[str, float] = field(default_factory=dict)
     group: str | None = None
+    visit: tuple[str, ...] | None = None  # Its table, patient and day; only in `read_inputs`.
     eye: str | None = None
     split: str | None = None
     file: Path | None = None
     mask: Path | None = None
     cup: Path | None = None
     vector: NDArray[np.float64] | None = None
-    cells: dict[str, str] = field(default_factory=dict)
-    sources: tuple[Path, ...] = ()
+    cells: dict[str, str] = field(default_factory=dict)  # The text of all but the features.
+    sources: tuple[Path, ...] = ()  # Where the name was found, or all where it was sought in vain.
     is_named: bool = True
-    ungradable: str | None = None
-    unreadable: str | None = None
-    faults: tuple[str, ...] = ()
+    ungradable: str | None = None  # Why its grade cannot be used.
+    unreadable: str | None = None  # Why its photograph, mask or features cannot.
+    faults: tuple[str, ...] = ()  # What else is wrong. No option skips a row for these.
 
 
 @dataclass
 class Rows:
-    """The rows of one table, NPY file or folder, and how it was understood.
-
-    Attributes
-    ----------
-    path : Path
-    rows : list of Row
-    columns : dict of str to list of str
-        The headers that were taken for each role, such as "file" and "grade".
-    headers : list of str
-        The keys of each row's ``cells``.
-    feature_names : list of str
-    notes : list of str
-        What the user should be warned of.
-    files : list of Path
-        Every file that it names, in skipped rows too.
-    unlisted : list of str
-        The folders that cannot be read.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from srcl.io import Row, Rows
-    >>> table = Rows(Path("t.csv"), [Row(2, "7.jpg", cells={"Site": "north"})], headers=["Site"])
-    >>> table.column("site")
-    ['north']
-    """
+    """The rows of one table, NPY file or folder, and how it was understood."""
 
     path: Path
     rows: list[Row]
-    columns: dict[str, list[str]] = field(default_factory=dict)
-    headers: list[str] = field(default_factory=list)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # The headers of each role.
+    headers: list[str] = field(default_factory=list)  # The keys of each row's cells.
     feature_names: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
-    unlisted: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # What the user should be warned of.
+    files: list[Path] = field(default_factory=list)  # All that it names, in skipped rows too.
+    unlisted: list[str] = field(default_factory=list)  # Subfolders that cannot be read.
 
     @property
     def unit(self) -> str:
@@ -126,11 +72,6 @@ class Rows:
         if (header := header_named(name, self.headers)) is None:
             raise TableError(f"{self.path}: no column {name!r} among {some_of(self.headers)}")
         return header
-
-    def column(self, name: str) -> list[str]:
-        """Return each row's text under a header, whatever its case and punctuation."""
-        header = self.header(name)
-        return [row.cells[header] for row in self.rows]
 
     def text(self, row: Row, role: str) -> str:
         """Return the row's cell in the column of a role; nothing if there is no such column."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -73,31 +72,7 @@ class GradeTable:
     other_columns: dict[str, list[str]] = field(default_factory=dict)
 
 
-def read_grade_table(
-    path: FilePath,
-    *,
-    features: bool = False,
-    file_column: str | None = None,
-    grade_columns: str | Sequence[str] = (),
-    group_column: str | None = None,
-    eye_column: str | None = None,
-    mask_column: str | None = None,
-    cup_column: str | None = None,
-    split_column: str | None = None,
-    feature_columns: str | Sequence[str] = (),
-    not_features: str | Sequence[str] = (),
-    feature_file: FilePath | None = None,
-    image_folder: FilePath | None = None,
-    mask_folder: FilePath | None = None,
-    cup_folder: FilePath | None = None,
-    classes: Sequence[str | float] | None = None,
-    grade_range: tuple[float, float] = (-math.inf, math.inf),
-    encoding: str = "utf-8-sig",
-    decimal: str | None = None,
-    sheet: str | None = None,
-    skip_ungradable: bool = False,
-    skip_unreadable: bool = False,
-) -> GradeTable:
+def read_grade_table(path: FilePath, *, features: bool = False, **options: Any) -> GradeTable:
     """Read a CSV or XLSX table of photographs, or of feature vectors, and their grades.
 
     Parameters
@@ -108,35 +83,8 @@ def read_grade_table(
         `ImageGrader.fit` then measures each grade on the disc and cup.
     features : bool, default=False
         The rows hold numbers to grade from, not names of photographs.
-    file_column, group_column, eye_column, mask_column, cup_column, split_column : str, optional
-        Headers other than the usual ones. An empty string ignores the column.
-    grade_columns : str or sequence of str, optional
-        Several are averaged, leaving out a grader's empty cells. So are several rows that name
-        one photograph.
-    feature_columns : str or sequence of str, optional
-        Headers, or patterns such as ``"emb_*"``. By default, every other column of numbers.
-    not_features : str or sequence of str, optional
-        Columns of numbers to keep out of the features, such as a diagnosis.
-    feature_file : str or path-like, optional
-        An NPY file that holds the features, with a row for each row of the table, in its order.
-    image_folder, mask_folder, cup_folder : str or path-like, optional
-        Where names start from; by default the table's folder, or else the working folder.
-        Without a mask or cup column, those files are paired with the photographs by name:
-        ``7.jpg`` with ``7.mat``, or with ``7_disc.png`` and ``7_cup.png``, in any subfolder.
-    classes : sequence of str or of numbers, optional
-        The classes of an ordinal grade, lowest first. Give the grader the same.
-    grade_range : (float, float), optional
-        A grade outside it, such as -1 for "missing", makes its row ungradable.
-    encoding : str, default="utf-8-sig"
-        The encoding of a CSV file. The default is UTF-8 with or without a byte-order mark.
-    decimal : {".", ","}, optional
-        Needed only where the table leaves open what a number such as 1,234 means.
-    sheet : str, optional
-        Needed only where several sheets of a workbook hold a table.
-    skip_ungradable : bool, default=False
-        Warn of rows whose grade is empty, not a number or out of range, and skip them.
-    skip_unreadable : bool, default=False
-        The same for rows whose photograph, mask or feature is missing.
+    **options
+        Those of :class:`TableOptions`, such as ``grade_columns="CDR"`` or ``image_folder``.
 
     Returns
     -------
@@ -158,29 +106,7 @@ def read_grade_table(
     >>> table.names, table.grades, table.feature_names
     (['a', 'b'], array([1.5, 3. ]), ['Area'])
     """
-    options = TableOptions(
-        file_column=file_column,
-        grade_columns=grade_columns,
-        group_column=group_column,
-        eye_column=eye_column,
-        mask_column=mask_column,
-        cup_column=cup_column,
-        split_column=split_column,
-        feature_columns=feature_columns,
-        not_features=not_features,
-        feature_file=feature_file,
-        image_folder=image_folder,
-        mask_folder=mask_folder,
-        cup_folder=cup_folder,
-        classes=classes,
-        grade_range=grade_range,
-        encoding=encoding,
-        decimal=decimal,
-        sheet=sheet,
-        skip_ungradable=skip_ungradable,
-        skip_unreadable=skip_unreadable,
-    )
-    table = read_references(path, options, features=features)
+    table = read_references(Path(path), TableOptions(**options), features=features)
     for note in table.notes:
         warnings.warn(note, stacklevel=2)
     return _by_column(table)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 
 from srcl._common.text import some_of
 from srcl.features._pictures import as_eye
-from srcl.io.tables._columns import numbered_graders, usual_header
+from srcl.io.tables._columns import USUAL_NAMES, usual_headers
 from srcl.io.tables._numbers import NumberReader
 from srcl.io.tables._options import TableOptions
 from srcl.io.tables._rows import Row, Rows
@@ -19,6 +20,8 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing", "b"), "test"),
 }
 _GRADER_NAMES = ("grader", "graderid", "rater", "raterid", "reader", "observer")
+_DITTO_MARKS = ('"', "''", "\u201d", "\u3003", "ditto")
+_NOBODY = ("", "na", "nan", "null", "unknown")
 
 
 class ValueReader:
@@ -37,12 +40,18 @@ class ValueReader:
             self._range = (0, len(classes) - 1)
         elif classes:
             self._range = (min(map(float, classes)), max(map(float, classes)))
-        self._grader_column = usual_header(_GRADER_NAMES, table.headers)
-        self._graders_beside = numbered_graders(table.headers)
+        self._grader_column = next(iter(usual_headers(_GRADER_NAMES, table.headers)), "")
+        self._graders_beside = usual_headers(USUAL_NAMES["grade"][1:], table.headers)
         # These columns do not make the grade, so they have no say in the decimal mark.
         self._numbers_beside = NumberReader(options, None)
 
-    def read(self, row: Row) -> None:
+    def read_all(self) -> None:
+        roles = self._table.columns
+        undo_dittos(self._table.rows, [*roles.get("group", ()), *roles.get("eye", ())])
+        for row in self._table.rows:
+            self._read(row)
+
+    def _read(self, row: Row) -> None:
         columns = self._table.columns
         row.name = str(self._table.text(row, "file"))
         if "grade" in columns:
@@ -53,7 +62,8 @@ class ValueReader:
             try:
                 row.eye = as_eye(text)
             except ValueError as error:
-                self._refuse(row, "eye", str(error))
+                if self._options.has_disc:  # Other tasks grade a row whatever its eye.
+                    self._refuse(row, "eye", str(error))
         if "split" in columns:
             self._read_split(row, self._table.text(row, "split"))
 
@@ -72,7 +82,7 @@ class ValueReader:
         if len(self._graders_beside) > 1:
             grades = self._grades_under(self._graders_beside, row, self._numbers_beside)
             return {name: grade for name, grade in grades.items() if self._is_valid(grade)}
-        grader = row.cells.get(self._grader_column or "")
+        grader = row.cells.get(self._grader_column)
         return {str(grader): row.grade} if grader else {}
 
     def _grades_under(
@@ -98,10 +108,12 @@ class ValueReader:
         return f"the grade {text} is outside the range from {low:g} to {high:g}"
 
     def _read_group(self, row: Row, text: str) -> None:
-        if text:
-            row.group = self._groups.setdefault(same_text(text), str(text))
+        if patient := patient_of(text):
+            row.group = self._groups.setdefault(patient, str(text))
+        elif text:
+            self._refuse(row, "group", f"the group {text!r} names nobody")
         else:
-            self._refuse(row, "group", "the group is empty, as merged cells leave it")
+            self._refuse(row, "group", "the group is empty, as merged cells leave it in a CSV file")
 
     def _read_split(self, row: Row, text: str) -> None:
         word = letters(text.removesuffix(".0"))
@@ -113,6 +125,22 @@ class ValueReader:
 
     def _refuse(self, row: Row, role: str, cause: str) -> None:
         row.faults += (f"{cause} ({self._options.spell_column(role, '')} ignores the column)",)
+
+
+def undo_dittos(rows: Sequence[Row], headers: Sequence[str]) -> None:
+    """Put the cell above in the place of each ditto mark."""
+    for above, row in pairwise(rows):
+        for header in headers:
+            if row.cells.get(header, "").lower() in _DITTO_MARKS:
+                row.cells[header] = above.cells.get(header, "")
+
+
+def patient_of(text: str) -> str | None:
+    """What is equal for two spellings of a patient, such as 007 and 7; None for "n/a" or "?"."""
+    if letters(text) in _NOBODY:
+        return None
+    label = same_text(text)
+    return label.lstrip("0") or "0" if label.isdecimal() else label
 
 
 def mean(values: Sequence[float]) -> float:

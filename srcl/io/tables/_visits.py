@@ -1,80 +1,83 @@
-"""Which rows of a table show the two eyes of one patient at one visit."""
+"""Which rows of a table show one patient on one day."""
 
 from __future__ import annotations
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from srcl.features._pictures import as_eye
-from srcl.io.tables._columns import PATIENT_NAMES, USUAL_NAMES, usual_header
+from srcl._common.text import some_of
+from srcl.io.tables._columns import PATIENT_NAMES, USUAL_NAMES, usual_headers
 from srcl.io.tables._options import TableOptions
-from srcl.io.tables._rows import Row, Rows
-from srcl.io.tables._values import same_text
+from srcl.io.tables._rows import Rows
+from srcl.io.tables._values import patient_of, same_text, undo_dittos
 
-_VISIT_NAMES = ("visit", "visitid", "visitnumber", "visitdate", "examdate", "studydate", "date")
+_VISIT_NAMES = (
+    "visit(id|no|number)?",
+    "(visit|exam|examination|study|acquisition|capture|scan|photo|image)date(time)?",
+    "dateof(visit|exam|examination)|date|datetime|dateandtime|timestamp",
+)
+_TIME_OF_DAY = re.compile(
+    r"""(?<=\w)(?:t|,?\ (?:at\ )?)\d\d?[:h]\d\d.*  # 2024-03-01T10:31:05Z, or 1/3/24 10:31 am
+    |(?<=\d\d)\ \d\d?\.\d\d(?:\ ?[ap]m)?$          # 1.3.2024 10.31
+    |(?<=^\d{5})[.,]\d+$                           # A spreadsheet's count of days.
+    |(?<=^(?:19|20)\d{6})[t_ ]?\d{4,6}(?:\.\d+)?$  # DICOM's 20240301103105""",
+    re.VERBOSE,
+)
 
 
-def read_visits(
-    table: Rows, options: TableOptions | None = None
-) -> tuple[list[tuple[str, ...] | None], list[str | None]]:
-    """Return the `groups` and `eyes` with which `srcl.eye_difference` compares a table's rows.
-
-    Parameters
-    ----------
-    table : Rows
-        It gains a note if one eye has several rows and no column tells their visits apart.
-    options : TableOptions, optional
-        For its ``group_column``, ``visit_column`` and ``eye_column``.
-
-    Returns
-    -------
-    visits : list
-        A label that is equal for the rows of one patient at one visit; None without a patient.
-    eyes : list of "right", "left" or None
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> from srcl.io import Row, Rows, read_visits
-    >>> cells = [{"patient": "P1", "eye": "OD"}, {"patient": "p1", "eye": "OS"}]
-    >>> rows = [Row(n, f"{n}.jpg", cells=each) for n, each in enumerate(cells)]
-    >>> visits, eyes = read_visits(Rows(Path("new.csv"), rows, headers=["patient", "eye"]))
-    >>> visits[0] == visits[1], eyes
-    (True, ['right', 'left'])
-    """
-    options = options or TableOptions()
-    patient = _header(table, options.group_column, (*PATIENT_NAMES, *USUAL_NAMES["group"]))
-    if patient is None:
-        return [None] * len(table.rows), [None] * len(table.rows)
-    visit = _header(table, options.visit_column, _VISIT_NAMES)
-    eye = _header(table, options.eye_column, USUAL_NAMES["eye"])
-
-    def label(row: Row) -> tuple[str, ...] | None:
-        texts = (same_text(row.cells.get(header or "", "")) for header in (patient, visit))
-        return (str(table.path), *texts) if row.cells[patient] else None
-
-    visits = [label(row) for row in table.rows]
-    eyes = [_eye(row.cells.get(eye or "")) for row in table.rows]
-    counts = Counter(pair for pair in zip(visits, eyes, strict=True) if pair[0])
-    if visit is None and any(n > (1 if side else 2) for (_, side), n in counts.items()):
+def find_visits(table: Rows, options: TableOptions) -> None:
+    """Fill in each row's visit, and note where a patient's eyes cannot be told to be a pair."""
+    patients = _header(table, options.group_column, (*PATIENT_NAMES, *USUAL_NAMES["group"]))
+    if patients is None:
+        return
+    visits = _header(table, options.visit_column, _VISIT_NAMES)
+    undo_dittos(table.rows, [patients, visits or ""])
+    for row in table.rows:
+        if patient := patient_of(row.cells[patients]):
+            row.visit = str(table.path), patient, _day(row.cells.get(visits or "", ""))
+    if nameless := [row.name for row in table.rows if row.visit is None]:
+        table.notes.append(
+            f"These have no patient, and so no eye_difference: {some_of(nameless)}. "
+            "A CSV file keeps a merged cell in its first row only; fill it down, or use XLSX."
+        )
+    counts = Counter((row.visit, row.eye) for row in table.rows if row.visit)
+    option = options.spell("visit_column")
+    if visits is None and any(n > (1 if eye else 2) for (_, eye), n in counts.items()):
         table.notes.append(
             f"{table.path} has several rows for one eye of a patient, and eye_difference takes "
-            "their mean. If they are different visits, name that column with "
-            f"{options.spell('visit_column')}."
+            f"their mean. If they are different visits, name that column with {option}."
         )
-    return visits, eyes
+    if apart := _never_seen_together(table):
+        table.notes.append(
+            f"The eyes of the patients {some_of(apart)} never share a day under {visits!r}, so "
+            f"they have no eye_difference. {options.spell('visit_column', '')} ignores the column."
+        )
 
 
 def _header(table: Rows, name: str | None, usual: Sequence[str]) -> str | None:
     if name is not None and table.headers:
         return table.header(name) if name else None
     filled = [header for header in table.headers if any(row.cells[header] for row in table.rows)]
-    return usual_header(usual, filled)
+    return next(iter(usual_headers(usual, filled)), None)
 
 
-def _eye(text: str | None) -> str | None:
-    """A task that does not use the eye grades a row whatever stands in that column."""
-    try:
-        return as_eye(text)
-    except ValueError:
-        return None
+def _day(text: str) -> str:
+    """What is equal for 1/3/2024 and 01.03.2024 10:31."""
+    parts = re.findall(r"\d+|[^\W\d_]+", _TIME_OF_DAY.sub("", same_text(text)))
+    return " ".join(part.lstrip("0") or "0" for part in parts)
+
+
+def _never_seen_together(table: Rows) -> list[str]:
+    days: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for row in table.rows:
+        if row.visit and row.eye:
+            days[row.visit[1]][row.eye].add(row.visit[2])
+    both = {patient: eyes for patient, eyes in days.items() if len(eyes) == 2}
+    return [patient for patient, eyes in both.items() if not eyes["left"] & eyes["right"]]
+
+
+def read_visits(
+    table: Rows, options: TableOptions | None = None
+) -> tuple[list[tuple[str, ...] | None], list[str | None]]:
+    return [row.visit for row in table.rows], [row.eye for row in table.rows]

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from srcl.io import read_grade_table
+from srcl.io import TableOptions, read_grade_table, read_inputs
 
 NAMES = ["images/001.png", "images/002.png", "images/Müller.png"]
 GRADES = [0.5, 1.25, 4.0]
@@ -391,7 +391,7 @@ def test_only_features_become_features(read):
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.booleans())
 def test_numbers_come_back_to_the_last_bit(read, values, with_commas):
     text = "grade;x\n" + "".join(f"0.5;{value!r}\n" for value in values)
-    table = read(text.replace(".", ",") if with_commas else text, features=True)
+    table = read(text.replace(".", ",") if with_commas else text, feature_columns="x")
     np.testing.assert_array_equal(table.features[:, 0], values)
 
 
@@ -422,3 +422,126 @@ def test_other_spreadsheet_files_are_refused(tmp_path, name, cause):
     (tmp_path / name).write_text(CLEAN, encoding="utf-8")
     with pytest.raises(ValueError, match=cause):
         read_grade_table(tmp_path / name)
+
+
+RNG = np.random.default_rng(0)
+PAIRS = np.arange(60) // 2
+IDENTIFIERS = {
+    "Akte": RNG.integers(10**7, 10**8, 60),
+    "Dossier": RNG.integers(1000, 9999, 30)[PAIRS],
+    "Geboren": [f"19{year}0301" for year in RNG.integers(40, 80, 60)],
+    "Lfd": range(1, 61),
+    "Rang": RNG.permutation(60),
+    "Fall": RNG.choice(900, 30, replace=False)[PAIRS],
+    "Person": RNG.permutation(PAIRS + 101),
+    "Proband": np.sort(RNG.choice(500, 12, replace=False)).repeat(5),
+    "Kennung": [f"{number:03}" for number in RNG.integers(9, size=60)],
+    "Kasse": ["A17", *RNG.integers(10**5, 10**6, 59)],
+    "Site No.": RNG.integers(4, size=60),
+    "cameraID": RNG.integers(4, size=60),
+    "ExamDate": RNG.uniform(45000, 46000, 60),
+}
+MEASUREMENTS = {
+    "age": RNG.integers(40, 85, 30)[PAIRS],
+    "IOP": RNG.normal(17, 4, 60).round(),
+    "thickness": RNG.normal(545, 30, 60).round(),
+    "Number of drusen": RNG.poisson(6, 60),
+    "fluid": RNG.integers(2, size=60),
+    "LIPID": RNG.integers(2, size=60),
+    "stage": np.arange(60) // 12,
+    "area": RNG.uniform(2000, 9000, 60),
+    **{f"count_{i}": RNG.integers(1000, 9000, 60) for i in range(3)},
+}
+
+
+def table_of(columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("name", IDENTIFIERS)
+def test_an_identifier_is_no_feature_whatever_it_is_called(read, name):
+    text = table_of({name: IDENTIFIERS[name], "grade": PAIRS, **MEASUREMENTS})
+    with pytest.warns(UserWarning, match="look like identifiers.*feature_columns="):
+        table = read(text, features=True)
+    assert table.feature_names == list(MEASUREMENTS)
+    assert table.other_columns == {name: list(map(str, IDENTIFIERS[name]))}
+
+
+def test_a_named_column_is_a_feature_and_so_are_those_that_a_model_needs(read, tmp_path):
+    text = table_of({"Akte": IDENTIFIERS["Akte"], "age": MEASUREMENTS["age"], "grade": PAIRS})
+    assert read(text, feature_columns=["akte", "age"]).feature_names == ["Akte", "age"]
+    for n_features, names in ((2, ["Akte", "age"]), (1, ["age"])):
+        [table] = read_inputs(tmp_path / "t.csv", features=True, n_features=n_features)
+        assert table.feature_names == names
+
+
+@pytest.mark.parametrize("name", ["MRN", "Patient No", "participant_id", "Hospital number"])
+def test_a_record_number_names_the_patient(read, name):
+    table = read(f"{name},grade,x\n007,1,0.5\n7,2,0.7\n70,3,0.1\n", features=True)
+    assert (table.groups, table.feature_names) == (["007", "007", "70"], ["x"])
+
+
+def save_merged(path, rows, ranges):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in ranges:
+        book.active.merge_cells(cells)
+    book.save(path)
+
+
+def test_a_merged_cell_stands_in_each_of_its_rows(read, tmp_path):
+    rows = [
+        ["Study 7"],
+        ["File", "Grade", None, "Patient"],
+        [None, "Grader 1", "Grader 2"],
+        [NAMES[0], 0, 1, "p1"],
+        [NAMES[1], 1.5],
+        [NAMES[2], 4, None, "p2"],
+    ]
+    merged = ["A1:D1", "A2:A3", "B2:C2", "D2:D3", "C4:C5", "D4:D5", "D6:D9"]
+    save_merged(tmp_path / "m.xlsx", rows, merged)
+    assert_clean(read_grade_table(tmp_path / "m.xlsx"), tmp_path)
+
+
+@pytest.fixture
+def visits(read, tmp_path):
+    """Return the visits and the notes of a right and a left eye, and of a third photograph."""
+
+    def visits(patients, dates, header="Exam date", **options):
+        rows = zip(NAMES, patients, ["OD", "OS", "OD"], dates, strict=True)
+        save_workbook(tmp_path / "v.xlsx", {"A": [["file", "patient", "eye", header], *rows]})
+        [table] = read_inputs(tmp_path / "v.xlsx", TableOptions(**options))
+        return [row.visit for row in table.rows], " ".join(table.notes)
+
+    return visits
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        [datetime.datetime(2024, 3, day, 10, minute) for day, minute in ((1, 1), (1, 3), (2, 1))],
+        [datetime.date(2024, 3, 1), "2024-03-01T10:33:05+01:00", "2024-03-11T10:33:05+01:00"],
+        ["3/1/2024 9:31 AM", "03/01/2024 1:05 PM", "1/3/2024 9:31 AM"],
+        ["1.3.2024 10.31", "01.03.2024, 10:33", "1.4.2024 10.31"],
+        ["1 Mar 2024 at 10:31", "01-MAR-2024 10h33", "1 May 2024"],
+        [45352.43, 45352.44, 45353.43],
+        ["20240301103105", "20240301", "20240302103105"],
+        ["Baseline", '"', "Month 6"],
+    ],
+)
+@pytest.mark.parametrize("header", ["Exam date", "Date/Time", "AcquisitionDateTime"])
+def test_a_visit_is_a_day(visits, dates, header):
+    (first, second, later), notes = visits(["P1", "p1", "\u3003"], dates, header)
+    assert first == second != later and later[1] == "p1" and not notes
+
+
+def test_eyes_that_cannot_be_paired_are_named(visits):
+    found, notes = visits(["P1", "n/a", None], [1, 1, 1])
+    assert (
+        found[1:] == [None, None] and "no patient, and so no eye_difference: 'images/002" in notes
+    )
+    assert "'p1' never share a day" in visits(["P1", "P1", "P2"], [1, None, 1])[1]
+    found, notes = visits(["P1", "P1", "P2"], [1, None, 1], visit_column="")
+    assert found[0] == found[1] and not notes
