@@ -159,7 +159,7 @@ def test_docstrings(name, public_docstrings):
 
 
 def test_every_public_function_and_class_has_an_example(public):
-    assert {"srcl.ImageGrader", "srcl.io.load", "kpca_nlm.classic.lee"} < public.keys()
+    assert {"srcl.ImageGrader", "srcl.load", "kpca_nlm.classic.lee"} < public.keys()
     example = re.compile(r"^ *Examples\n *-+\n.*>>> ", re.M | re.S)
     assert [name for name, each in public.items() if not example.search(each.__doc__ or "")] == []
     # Otherwise test_docstrings would not come upon the example.

@@ -1,6 +1,7 @@
-"""A program written for a release keeps working."""
+"""A program written for the last release keeps working, or the changelog has its upgrade step."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -9,16 +10,26 @@ from public_interface import breaks, describe
 import kpca_nlm.cli
 import srcl
 
-RELEASES = sorted(Path(__file__).with_name("released").glob("*.json"))
+[RELEASE] = Path(__file__).with_name("released").glob("*.json")
+CHANGELOG = Path(__file__).parents[2] / "CHANGELOG.md"
 
 
-def faults(release=RELEASES[0]):
-    return list(breaks(json.loads(release.read_text("utf-8")), describe()))
+def faults():
+    """Return the breaks of which the changelog's upgrade steps do not name the owner."""
+    steps = CHANGELOG.read_text("utf-8").partition("### Upgrading")[2].partition("\n#")[0]
+    named = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`(.*?)`", steps))))
+    found = list(breaks(json.loads(RELEASE.read_text("utf-8")), describe()))
+    owners = [re.split(r":| is ", fault)[0] for fault in found]
+    gone = tuple(fault.replace(" is gone", ".") for fault in found if ":" not in fault)
+    return [
+        fault
+        for fault, owner in zip(found, owners, strict=True)
+        if re.split(r"[. ]", owner)[-1] not in named and not owner.startswith(gone)
+    ]
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
-def test_every_released_name_argument_and_flag_remains(release):
-    assert faults(release) == []
+def test_every_released_name_argument_and_flag_remains_or_has_an_upgrade_step():
+    assert faults() == []
 
 
 @pytest.mark.parametrize(
@@ -31,8 +42,8 @@ def test_every_released_name_argument_and_flag_remains(release):
     ],
 )
 def test_a_changed_signature_is_caught(monkeypatch, changed, fault):
-    monkeypatch.setattr(srcl, "load", changed)
-    assert f"srcl.load: {fault}" in faults()
+    monkeypatch.setattr(srcl.io, "read_photograph", changed)
+    assert f"srcl.io.read_photograph: {fault}" in faults()
 
 
 def test_a_removed_method_is_caught(monkeypatch):

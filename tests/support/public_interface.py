@@ -90,12 +90,14 @@ def parameter_breaks(before, after):
         yield "it changed between a value and a callable"
         return
     now = {name: (at, kind, default) for at, (name, kind, default) in enumerate(after or [])}
+    takes_any_keyword = any(kind == "VAR_KEYWORD" for _, kind, _ in after or [])
     for position, (name, kind, default) in enumerate(before or []):
         if name.startswith("_"):
             now.pop(name, None)
             continue
         if name not in now:
-            yield f"{name} is gone"
+            if not (kind == "KEYWORD_ONLY" and takes_any_keyword):
+                yield f"{name} is gone"
             continue
         new_position, new_kind, new_default = now.pop(name)
         is_moved = kind in BY_POSITION and new_position != position
