@@ -1,25 +1,22 @@
-"""Agreement between automatic and manual grades, with bootstrap intervals."""
+"""Agreement between automatic and manual grades, with confidence intervals.
+
+The mean absolute error, R0, R0.5 and R1 are equations 28 to 31 of J. Cheng, "Sparse
+Range-constrained Learning and Its Application for Medical Image Grading", IEEE Transactions on
+Medical Imaging, 2018.
+"""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.utils import check_random_state
 
-from srcl._common.checks import (
-    as_grades,
-    as_group_codes,
-    check_choice,
-    check_confidence,
-    check_integer,
-    check_number,
-)
+from srcl._common import agreement
+from srcl._common.checks import as_grades, check_choice, check_number
+from srcl._common.intervals import Estimate, Flags, Floats, Patients, Seed, ratio
 from srcl._common.rounding import ceiling
 
 __all__ = [
@@ -35,36 +32,9 @@ __all__ = [
     "weighted_kappa",
 ]
 
-_Grades = NDArray[np.float64]
-_Metric = Callable[[_Grades, _Grades], float]
-_Seed = int | np.random.RandomState | None
-
-# 1.1 - 0.6 exceeds 0.5 in binary, and must still count as half a grade.
-_SLACK = 1e-9
-
-
-class Estimate(NamedTuple):
-    """A metric's value and the two ends of its bootstrap interval.
-
-    Attributes
-    ----------
-    value, low, high : float
-
-    Examples
-    --------
-    >>> from srcl.metrics import bootstrap, mean_absolute_error
-    >>> value, low, high = bootstrap(mean_absolute_error, [1, 2, 3], [1, 2, 6], n_resamples=50)
-    >>> value, low <= value <= high
-    (1.0, True)
-    """
-
-    value: float
-    low: float
-    high: float
-
 
 def mean_absolute_error(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """Mean absolute difference between the grades (eq. 28 and 30 of [1]_).
+    """Mean absolute difference between the grades.
 
     Parameters
     ----------
@@ -75,18 +45,13 @@ def mean_absolute_error(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     -------
     float
 
-    References
-    ----------
-    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
-       Image Grading", IEEE Transactions on Medical Imaging, 2018.
-
     Examples
     --------
     >>> from srcl.metrics import mean_absolute_error
     >>> mean_absolute_error([1, 2, 3], [1.5, 2, 2])
     0.5
     """
-    return _mean_absolute_error(*_as_pair(y_true, y_pred))
+    return _compare(y_true, y_pred)["mae"]
 
 
 def pearson_r(y_true: ArrayLike, y_pred: ArrayLike) -> float:
@@ -108,12 +73,12 @@ def pearson_r(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     >>> round(pearson_r([1, 2, 3], [1, 3, 2]), 3)
     0.5
     """
-    value = _pearson_r(*_as_pair(y_true, y_pred))
+    value = _compare(y_true, y_pred)["pearson_r"]
     return _warn_if_undefined(value, "Pearson's r needs grades that vary on both sides")
 
 
 def integral_agreement(y_true: ArrayLike, y_pred: ArrayLike) -> float:
-    """R0: the share of grades with the same ceiling (eq. 31 of [1]_).
+    """R0: the share of grades with the same ceiling.
 
     The ceiling is how the Wisconsin cataract protocol turns a decimal grade into
     a whole one. On a scale of whole numbers use :func:`agreement_within`.
@@ -127,22 +92,17 @@ def integral_agreement(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     -------
     float
 
-    References
-    ----------
-    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
-       Image Grading", IEEE Transactions on Medical Imaging, 2018.
-
     Examples
     --------
     >>> from srcl.metrics import integral_agreement
     >>> integral_agreement([1.2, 2.9], [1.9, 3.1])
     0.5
     """
-    return _integral_agreement(*_as_pair(y_true, y_pred))
+    return float(_same_ceiling(*_as_pair(y_true, y_pred)).mean())
 
 
 def agreement_within(y_true: ArrayLike, y_pred: ArrayLike, *, tolerance: float = 0.5) -> float:
-    """R0.5 and R1: the share of grades that err by `tolerance` or less [1]_.
+    """R0.5 and R1: the share of grades that err by `tolerance` or less.
 
     Parameters
     ----------
@@ -155,11 +115,6 @@ def agreement_within(y_true: ArrayLike, y_pred: ArrayLike, *, tolerance: float =
     -------
     float
 
-    References
-    ----------
-    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
-       Image Grading", IEEE Transactions on Medical Imaging, 2018.
-
     Examples
     --------
     >>> from srcl.metrics import agreement_within
@@ -167,7 +122,7 @@ def agreement_within(y_true: ArrayLike, y_pred: ArrayLike, *, tolerance: float =
     0.5
     """
     check_number(tolerance, "tolerance", minimum=0)
-    return _agreement_within(*_as_pair(y_true, y_pred), tolerance=tolerance)
+    return float(_within(*_as_pair(y_true, y_pred), tolerance).mean())
 
 
 def icc(y_true: ArrayLike, y_pred: ArrayLike) -> float:
@@ -196,7 +151,7 @@ def icc(y_true: ArrayLike, y_pred: ArrayLike) -> float:
     >>> round(icc([1, 2, 3], [2, 3, 4]), 3)
     0.667
     """
-    value = _icc(*_as_pair(y_true, y_pred))
+    value = _compare(y_true, y_pred)["icc"]
     return _warn_if_undefined(value, "The ICC needs several images with different grades")
 
 
@@ -235,7 +190,12 @@ def weighted_kappa(
     """
     check_choice(weights, "weights", ("quadratic", "linear"))
     truth, guess = _as_pair(y_true, y_pred)
-    value = _kappa(truth, guess, weights=weights, step=_category_width(truth, step))
+    pair = agreement.categories(truth, guess, _category_width(truth, step))
+    value = (
+        _linear_kappa(*pair)
+        if weights == "linear"
+        else agreement.compare_once(*pair)["weighted_kappa"]
+    )
     return _warn_if_undefined(value, "Kappa needs grades in more than one category")
 
 
@@ -264,20 +224,24 @@ def limits_of_agreement(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[float, fl
     >>> limits_of_agreement([1, 2, 3], [1, 3, 5])
     (1.0, -0.96, 2.96)
     """
-    return _limits_of_agreement(*_as_pair(y_true, y_pred))
+    figures = _compare(y_true, y_pred)
+    return figures["bias"], figures["lower_limit"], figures["upper_limit"]
 
 
 def bootstrap(
-    metric: _Metric,
+    metric: Callable[[Floats, Floats], float],
     y_true: ArrayLike,
     y_pred: ArrayLike,
     *,
     groups: ArrayLike | None = None,
     confidence: float = 0.95,
     n_resamples: int = 2000,
-    random_state: _Seed = 0,
+    random_state: Seed = 0,
 ) -> Estimate:
-    """A metric with its percentile bootstrap interval.
+    """Any metric, with a percentile bootstrap interval that holds for few patients too.
+
+    One imagined patient is resampled with the real ones, and stands for what so few may have
+    missed: a grade that is too high, too low or exact, whichever moves an end furthest.
 
     Parameters
     ----------
@@ -303,12 +267,29 @@ def bootstrap(
     Examples
     --------
     >>> from srcl.metrics import bootstrap, mean_absolute_error
-    >>> bootstrap(mean_absolute_error, [1, 2, 3, 4], [1, 2, 4, 5], groups=list("aabb"))
-    Estimate(value=0.5, low=0.0, high=1.0)
+    >>> value, low, high = bootstrap(mean_absolute_error, range(10), range(10), n_resamples=200)
+    >>> value, low, high > 0
+    (0.0, 0.0, True)
     """
     truth, guess = _as_pair(y_true, y_pred)
-    resamples = _resamples(len(truth), groups, n_resamples, random_state)
-    return _estimate(lambda a, b: {"": metric(a, b)}, (truth, guess), resamples, confidence)[""]
+    patients = Patients.check(groups, len(truth), n_resamples, random_state, confidence)
+
+    def figures(counts: Floats, *pair: Floats) -> dict[str, Floats]:
+        resamples = ([np.repeat(side, each) for side in pair] for each in counts.astype(int))
+        return {"metric": np.array([metric(*resample) for resample in resamples], dtype=float)}
+
+    def estimate(imagined: ArrayLike) -> Estimate:
+        # A metric of chances or of counts may refuse what is none.
+        least, most = np.min([truth, guess]), np.max([truth, guess])
+        rows = np.clip(imagined, 0, 1 if most <= 1 else None) if least >= 0 else imagined
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+            return patients.bootstrap(figures, (truth, guess), np.asarray(rows).tolist())["metric"]
+
+    found = estimate(agreement.imagined_grades(truth, guess))
+    if found.low == found.high:  # The metric overlooks errors of the usual size.
+        found = estimate([(truth.min(), truth.max()), (truth.max(), truth.min())])
+    _warn_if_undefined(found.value, "The metric is undefined for these grades")
+    return found
 
 
 def summarize(
@@ -319,9 +300,11 @@ def summarize(
     kappa_step: float | None = None,
     confidence: float = 0.95,
     n_resamples: int = 2000,
-    random_state: _Seed = 0,
+    random_state: Seed = 0,
 ) -> dict[str, Estimate]:
-    """The usual metrics of agreement, with intervals from the same resamples.
+    """The usual metrics of agreement, each with its confidence interval.
+
+    The shares get Clopper and Pearson's exact interval, and the others that of :func:`bootstrap`.
 
     Parameters
     ----------
@@ -346,27 +329,26 @@ def summarize(
     """
     truth, guess = _as_pair(y_true, y_pred)
     step = _category_width(truth, kappa_step)
-    metrics: dict[str, _Metric] = {
-        "mae": _mean_absolute_error,
-        "pearson_r": _pearson_r,
-        "r0": _integral_agreement,
-        "r0.5": partial(_agreement_within, tolerance=0.5),
-        "r1": partial(_agreement_within, tolerance=1.0),
-        "icc": _icc,
-        "weighted_kappa": partial(_kappa, weights="quadratic", step=step),
+    patients = Patients.check(groups, len(truth), n_resamples, random_state, confidence)
+    found = agreement.estimate(truth, guess, patients)
+    return {
+        "mae": found["mae"],
+        "pearson_r": found["pearson_r"],
+        "r0": patients.share(_same_ceiling(truth, guess)),
+        "r0.5": patients.share(_within(truth, guess, 0.5)),
+        "r1": patients.share(_within(truth, guess, 1)),
+        "icc": found["icc"],
+        "weighted_kappa": agreement.estimate_kappa(truth, guess, patients, step),
     }
-    resamples = _resamples(len(truth), groups, n_resamples, random_state)
-    return _estimate(
-        lambda a, b: {name: metric(a, b) for name, metric in metrics.items()},
-        (truth, guess),
-        resamples,
-        confidence,
-    )
 
 
-def _as_pair(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[_Grades, _Grades]:
+def _as_pair(y_true: ArrayLike, y_pred: ArrayLike) -> tuple[Floats, Floats]:
     truth = as_grades("y_true", y_true)
     return truth, as_grades("y_pred", y_pred, length=len(truth))
+
+
+def _compare(y_true: ArrayLike, y_pred: ArrayLike) -> dict[str, float]:
+    return agreement.compare_once(*_as_pair(y_true, y_pred))
 
 
 def _warn_if_undefined(value: float, reason: str) -> float:
@@ -375,101 +357,22 @@ def _warn_if_undefined(value: float, reason: str) -> float:
     return value
 
 
-def _ratio(numerator: Any, denominator: Any) -> float:
-    return float(numerator / denominator) if denominator > 0 else float("nan")
+def _same_ceiling(truth: Floats, guess: Floats) -> Flags:
+    return np.asarray(ceiling(truth) == ceiling(guess))
 
 
-def _deviations(grades: _Grades) -> _Grades:
-    # Taking one grade off first makes equal grades deviate by exactly zero.
-    shifted = grades - grades[0]
-    return shifted - shifted.sum() / len(shifted)
+def _within(truth: Floats, guess: Floats, tolerance: float) -> Flags:
+    return np.abs(truth - guess) <= tolerance * (1 + agreement.SLACK)
 
 
-def _mean_absolute_error(truth: _Grades, guess: _Grades) -> float:
-    return float(np.abs(truth - guess).mean())
+def _category_width(truth: Floats, step: float | None) -> float:
+    if step is None:
+        return agreement.category_width(truth)
+    return check_number(step, "step", minimum=0, strict=True)
 
 
-def _limits_of_agreement(truth: _Grades, guess: _Grades) -> tuple[float, float, float]:
-    differences = guess - truth
-    bias = float(differences.mean())
-    reach = 1.96 * float(differences.std(ddof=1)) if len(truth) > 1 else float("nan")
-    return bias, bias - reach, bias + reach
-
-
-def _pearson_r(truth: _Grades, guess: _Grades) -> float:
-    a, b = _deviations(truth), _deviations(guess)
-    return float(np.clip(_ratio(a @ b, np.sqrt(a @ a) * np.sqrt(b @ b)), -1, 1))
-
-
-def _integral_agreement(truth: _Grades, guess: _Grades) -> float:
-    return float(np.mean(ceiling(truth) == ceiling(guess)))
-
-
-def _agreement_within(truth: _Grades, guess: _Grades, *, tolerance: float) -> float:
-    return float(np.mean(np.abs(truth - guess) <= tolerance * (1 + _SLACK)))
-
-
-def _icc(truth: _Grades, guess: _Grades) -> float:
-    n = len(truth)
-    if n < 2:
-        return float("nan")
-    sums, gaps = _deviations(truth + guess), _deviations(truth - guess)
-    between_images = sums @ sums / (2 * (n - 1))
-    residual = gaps @ gaps / (2 * (n - 1))
-    between_graders = n * float(np.mean(truth - guess)) ** 2 / 2
-    total = between_images + residual * (n - 2) / n + 2 * between_graders / n
-    return _ratio(between_images - residual, total)
-
-
-def _category_width(truth: _Grades, step: float | None) -> float:
-    if step is not None:
-        check_number(step, "step", minimum=0, strict=True)
-        return step
-    span = np.ptp(truth)
-    if span == 0 or np.all(truth == np.round(truth)):
-        return 1.0
-    return float(10 ** np.floor(np.log10(max(span / 2, 1e-300))))
-
-
-def _kappa(truth: _Grades, guess: _Grades, *, weights: str, step: float) -> float:
-    # Finer categories would change no digit of the result, and their numbers could overflow.
-    step = max(step, 1e-100 * np.abs([truth, guess]).max())
-    a, b = (np.floor(grades / step + 0.5 + _SLACK) for grades in (truth, guess))
-    if weights == "quadratic":
-        by_chance = a.var() + b.var() + (a.mean() - b.mean()) ** 2
-        return 1 - _ratio(np.mean((a - b) ** 2), by_chance)
+def _linear_kappa(a: Floats, b: Floats) -> float:
     levels = np.union1d(a, b)
     below_a, below_b = (np.searchsorted(np.sort(side), levels[1:]) / len(a) for side in (a, b))
     straddling = below_a * (1 - below_b) + below_b * (1 - below_a)
-    return 1 - _ratio(np.mean(np.abs(a - b)), straddling @ np.diff(levels))
-
-
-def _resamples(
-    n_samples: int, groups: ArrayLike | None, n_resamples: int, random_state: _Seed
-) -> Iterator[NDArray[np.intp]]:
-    check_integer(n_resamples, "n_resamples", minimum=1)
-    codes = as_group_codes(groups, n_samples)
-    n_groups = codes.max() + 1
-    rng = check_random_state(random_state)
-    for _ in range(n_resamples if n_groups > 1 else 0):
-        times_drawn = np.bincount(rng.randint(n_groups, size=n_groups), minlength=n_groups)
-        yield np.repeat(np.arange(n_samples), times_drawn[codes])
-
-
-def _estimate(
-    statistics: Callable[..., dict[str, float]],
-    columns: Sequence[NDArray[Any]],
-    resamples: Iterator[NDArray[np.intp]],
-    confidence: float,
-) -> dict[str, Estimate]:
-    check_confidence(confidence)
-    with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-        draws = [statistics(*(column[rows] for column in columns)) for rows in resamples]
-    estimates = {}
-    tails = [(1 - confidence) / 2, (1 + confidence) / 2]
-    for name, value in statistics(*columns).items():
-        values = np.array([draw[name] for draw in draws], dtype=float)
-        defined = values[~np.isnan(values)]
-        low, high = np.quantile(defined, tails) if defined.size else (np.nan, np.nan)
-        estimates[name] = Estimate(float(value), float(low), float(high))
-    return estimates
+    return float(1 - ratio(np.mean(np.abs(a - b)), straddling @ np.diff(levels)))

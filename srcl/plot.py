@@ -1,4 +1,8 @@
-"""Plots of what stands behind a grade, of agreement with manual grades, and of screening."""
+"""Plots of what stands behind a grade, of agreement with manual grades, and of screening.
+
+Some follow the figures of J. Cheng, "Sparse Range-constrained Learning and Its Application for
+Medical Image Grading", IEEE Transactions on Medical Imaging, 2018.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +13,10 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike, NDArray
 
+from srcl._common.agreement import compare_once
 from srcl._common.checks import as_grades, check_choice
 from srcl.grading.explanation import Explanation, _heaviest
-from srcl.metrics import _as_pair, _limits_of_agreement, _mean_absolute_error, _pearson_r
+from srcl.metrics import _as_pair, limits_of_agreement
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,10 +30,7 @@ __all__ = [
     "plot_weights",
 ]
 
-_ITERATION_METRICS = {
-    "mae": (_mean_absolute_error, "Mean absolute error"),
-    "pearson_r": (_pearson_r, "Pearson r"),
-}
+_ITERATION_METRICS = {"mae": "Mean absolute error", "pearson_r": "Pearson r"}
 
 
 def plot_weights(
@@ -39,7 +41,7 @@ def plot_weights(
     true_grade: float | None = None,
     axes: Sequence[Axes] | None = None,
 ) -> tuple[Axes, Axes]:
-    """Weight against reference grade, before and after the constraint (fig. 4 of [1]_).
+    """Weight against reference grade, before and after the constraint (Cheng's fig. 4).
 
     Parameters
     ----------
@@ -57,11 +59,6 @@ def plot_weights(
     Returns
     -------
     before, after : Axes
-
-    References
-    ----------
-    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
-       Image Grading", IEEE Transactions on Medical Imaging, 2018.
 
     Examples
     --------
@@ -103,7 +100,7 @@ def plot_iterations(
     label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Error or correlation against range iteration (fig. 5 of [1]_).
+    """Error or correlation against range iteration (Cheng's fig. 5).
 
     Parameters
     ----------
@@ -122,11 +119,6 @@ def plot_iterations(
     -------
     Axes
 
-    References
-    ----------
-    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
-       Image Grading", IEEE Transactions on Medical Imaging, 2018.
-
     Examples
     --------
     >>> from srcl import SRCLRegressor
@@ -136,19 +128,19 @@ def plot_iterations(
     'Mean absolute error'
     """
     check_choice(metric, "metric", tuple(_ITERATION_METRICS))
-    measure, name = _ITERATION_METRICS[metric]
     truth = as_grades("y_true", y_true, length=len(explanation.grades))
     ax = ax or _new_axes(1)[0]
-    ax.plot([measure(truth, grades) for grades in explanation.history.T], "o-", label=label)
+    curve = [compare_once(truth, grades)[metric] for grades in explanation.history.T]
+    ax.plot(curve, "o-", label=label)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="Range iteration (0: no constraint)", ylabel=name)
+    ax.set(xlabel="Range iteration (0: no constraint)", ylabel=_ITERATION_METRICS[metric])
     if label is not None:
         ax.legend()
     return ax
 
 
 def plot_agreement(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Automatic against manual grade, with the line of equality (fig. 8 of [1]_).
+    """Automatic against manual grade, with the line of equality (Cheng's fig. 8).
 
     Parameters
     ----------
@@ -160,11 +152,6 @@ def plot_agreement(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = No
     Returns
     -------
     Axes
-
-    References
-    ----------
-    .. [1] J. Cheng, "Sparse Range-constrained Learning and Its Application for Medical
-       Image Grading", IEEE Transactions on Medical Imaging, 2018.
 
     Examples
     --------
@@ -177,8 +164,9 @@ def plot_agreement(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = No
     _scatter(ax, truth, guess)
     ends = [min(truth.min(), guess.min()), max(truth.max(), guess.max())]
     ax.plot(ends, ends, color="0.3", linewidth=1)
-    title = f"n = {len(truth)}, mean absolute error {_mean_absolute_error(truth, guess):.3g}"
-    if not np.isnan(correlation := _pearson_r(truth, guess)):
+    figures = compare_once(truth, guess)
+    title = f"n = {len(truth)}, mean absolute error {figures['mae']:.3g}"
+    if not np.isnan(correlation := figures["pearson_r"]):
         title += f", r = {correlation:.3f}"
     ax.set_title(title, fontsize="medium")
     ax.set(xlabel="Manual grade", ylabel="Automatic grade", aspect="equal")
@@ -186,7 +174,7 @@ def plot_agreement(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = No
 
 
 def plot_bland_altman(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None = None) -> Axes:
-    """Difference against mean of the two grades, with the bias and limits of agreement [1]_.
+    """Difference against mean of the two grades, with the bias and limits of agreement.
 
     Parameters
     ----------
@@ -199,11 +187,6 @@ def plot_bland_altman(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None =
     -------
     Axes
 
-    References
-    ----------
-    .. [1] J. M. Bland and D. G. Altman, "Statistical methods for assessing agreement between
-       two methods of clinical measurement", The Lancet, 1986.
-
     Examples
     --------
     >>> from srcl.plot import plot_bland_altman
@@ -212,7 +195,7 @@ def plot_bland_altman(y_true: ArrayLike, y_pred: ArrayLike, *, ax: Axes | None =
     """
     truth, guess = _as_pair(y_true, y_pred)
     differences = guess - truth
-    bias, low, high = _limits_of_agreement(truth, guess)
+    bias, low, high = limits_of_agreement(truth, guess)
     ax = ax or _new_axes(1)[0]
     _scatter(ax, (truth + guess) / 2, differences)
     ax.axhline(bias, color="C1")

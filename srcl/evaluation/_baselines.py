@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.svm import SVR
 from sklearn.utils import gen_batches
 
-from srcl.evaluation._resampling import Floats
+from srcl._common.intervals import Floats
 
 # The kernel matrix grows with the square of these, and the solver's time faster still.
 _MOST_REFERENCES = 5000

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from srcl._common.agreement import estimate
 from srcl._common.batch import progress_bar
 from srcl._common.checks import as_grades, as_group_codes, check_confidence
+from srcl._common.intervals import Floats, with_intervals
 from srcl._runtime import one_blas_thread
 from srcl.evaluation._folds import Folds, groups_on_both_sides, plan_folds, plan_test
-from srcl.evaluation._resampling import Floats, with_intervals
-from srcl.evaluation._scores import Predictions, agreement, score_study
+from srcl.evaluation._scores import Predictions, score_study, summarize
 from srcl.evaluation._strata import as_text
-from srcl.evaluation._study import Columns, Study, as_column, as_floats, as_seed, named_columns
+from srcl.evaluation._study import Columns, Study, as_column, as_floats, named_columns
 from srcl.evaluation._tables import summary_text
 from srcl.evaluation._trial import (
     ImageSet,
@@ -163,7 +164,7 @@ def evaluate(
     (True, True)
     """
     check_confidence(confidence)
-    seed = as_seed(random_state)
+    seed = random_state if isinstance(random_state, int) else 0
     model = as_model(model, n_jobs, seed)
     refit, task = not is_fitted(model), TASKS.get(getattr(model, "task", "table"))
     classes = check_classes(getattr(grader_of(model), "classes", None))
@@ -245,8 +246,8 @@ def _names(inputs: ImageSet, names: Sequence[str] | None) -> list[str]:
 def _given_grades(grades: Any, study: Study) -> Floats:
     """Return each image's manual grade, or NaN where it must come from the cup."""
     if grades is not None:
-        return as_floats(grades, "grades", study.n_images)
-    table = np.reshape([*study.graders.values()], (-1, study.n_images))
+        return as_floats(grades, "grades", len(study.patients.codes))
+    table = np.reshape([*study.graders.values()], (-1, len(study.patients.codes)))
     return np.ma.masked_invalid(table).mean(axis=0).filled(np.nan)
 
 
@@ -300,16 +301,16 @@ def _summarize(
     named = {} if levels is None else dict(zip(map(str, classes or ()), levels, strict=True))
     figures, chances = score_study(truth, predictions, study, named)
 
-    resampler, by_svr = study.resampler(), column("svr_grade")
+    resampler, by_svr = study.patients, column("svr_grade")
     baselines = {
         "svr": None,
-        "mean": with_intervals(agreement(truth, column("mean_grade"), resampler)),
+        "mean": with_intervals(summarize(truth, column("mean_grade"), resampler)),
     }
     gap = None
     if by_svr is not None:
-        baselines["svr"] = with_intervals(agreement(truth, by_svr, resampler))
-        gaps = np.abs(predictions.grades - truth) - np.abs(by_svr - truth)
-        gap = resampler.estimate(lambda drawn: {"": drawn.mean()}, gaps)[""]._asdict()
+        baselines["svr"] = with_intervals(summarize(truth, by_svr, resampler))
+        errors = np.abs(by_svr - truth), np.abs(predictions.grades - truth)
+        gap = estimate(*errors, resampler)["bias"]._asdict()
 
     more: dict[str, Sequence[Any]] = {}
     if classes is not None and levels is not None:

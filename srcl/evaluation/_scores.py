@@ -4,17 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.metrics import confusion_matrix
 
 from srcl import metrics
+from srcl._common import agreement
 from srcl._common.checks import as_grades
+from srcl._common.intervals import (
+    UNDEFINED,
+    Estimate,
+    Flags,
+    Floats,
+    Patients,
+    Seed,
+    means,
+    ratio,
+    with_intervals,
+)
 from srcl._runtime import one_blas_thread
 from srcl.evaluation._graders import score_graders
-from srcl.evaluation._resampling import Estimates, Flags, Floats, Resampler, with_intervals
 from srcl.evaluation._screening import (
     auc,
     cut_for,
@@ -27,7 +39,7 @@ from srcl.evaluation._study import Columns, Study, as_answers, as_floats
 from srcl.grading._grades import nearest_class
 
 _DEFAULT_SENSITIVITY = 0.9
-_UNDEFINED = metrics.Estimate(np.nan, np.nan, np.nan)
+_ERRORS = ("mae", "bias", "lower_limit", "upper_limit")
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ def score(
     sensitivity: float | None = None,
     graders: Columns | None = None,
     n_resamples: int = 2000,
-    random_state: int | np.random.RandomState | None = 0,
+    random_state: Seed = 0,
 ) -> dict[str, Any]:
     """Score automatic grades from any source with the figures of :func:`evaluate`.
 
@@ -116,19 +128,7 @@ def score_study(
     truth: Floats, predictions: Predictions, study: Study, classes: Mapping[str, float]
 ) -> tuple[dict[str, Any], Floats | None]:
     """Return the figures, and each image's chance of the diagnosis if there is one."""
-    resampler, guess = study.resampler(), predictions.grades
-    covered = widths = None
-    if predictions.intervals is not None:
-        low, high = predictions.intervals.T
-        covered, widths = (low <= truth) & (truth <= high), high - low
-
-    def errors(rows: Flags) -> Estimates:
-        part = resampler.among(rows)
-        if covered is None or widths is None:
-            found = part.estimate(_errors, truth[rows], guess[rows])
-            return found | {"coverage": _UNDEFINED, "mean_width": _UNDEFINED}
-        found = part.estimate(_errors, truth[rows], guess[rows], widths[rows])
-        return found | {"coverage": part.share(covered[rows])}
+    patients, guess = study.patients, predictions.grades
 
     def by_stratum(strata: dict[str, Flags]) -> list[dict[str, Any]]:
         return [
@@ -136,39 +136,41 @@ def score_study(
             for label, rows in strata.items()
         ]
 
+    errors = partial(_errors, truth, predictions, patients)
+    diagnosis, chances = _diagnosis(truth, predictions, study)
     figures = {
         "n_images": len(truth),
-        "n_groups": None if study.groups is None else len(np.unique(resampler.groups)),
-        **with_intervals(agreement(truth, guess, resampler) | errors(np.full(len(truth), True))),
+        "n_groups": None if study.groups is None else len(np.unique(patients.codes)),
+        **with_intervals(summarize(truth, guess, patients) | errors(np.full(len(truth), True))),
         "bands": by_stratum(_bands(truth, study, classes)),
         "by": {name: by_stratum(split_by(values)) for name, values in study.by.items()},
-        "threshold": _threshold(truth, predictions, study, resampler),
+        "threshold": _threshold(truth, predictions, study),
+        "diagnosis": diagnosis,
+        "classes": _classes(truth, guess, classes, patients) if len(classes) > 1 else None,
+        "graders": score_graders(study.graders, guess, patients)
+        if len(study.graders) > 1
+        else None,
     }
-    figures["diagnosis"], chances = _diagnosis(truth, predictions, study, resampler)
-    figures["classes"] = _classes(truth, guess, classes, resampler) if len(classes) > 1 else None
-    figures["graders"] = None
-    if len(study.graders) > 1:
-        grades = np.concatenate(list(study.graders.values()))
-        step = metrics._category_width(grades[~np.isnan(grades)], None)
-        figures["graders"] = score_graders(study.graders, guess, step, resampler)
     return figures, chances
 
 
-def agreement(truth: Floats, guess: Floats, resampler: Resampler) -> Estimates:
-    return metrics.summarize(
-        truth,
-        guess,
-        groups=resampler.groups,
-        n_resamples=resampler.n_resamples,
-        random_state=resampler.seed,
-    )
+def summarize(truth: Floats, guess: Floats, patients: Patients) -> dict[str, Estimate]:
+    codes, n_resamples, seed = patients.codes, patients.n_resamples, patients.seed
+    return metrics.summarize(truth, guess, groups=codes, n_resamples=n_resamples, random_state=seed)
 
 
-def _errors(truth: Floats, guess: Floats, widths: Floats | None = None) -> dict[str, float]:
-    bias, lower, upper = metrics._limits_of_agreement(truth, guess)
-    mae = metrics._mean_absolute_error(truth, guess)
-    found = {"mae": mae, "bias": bias, "lower_limit": lower, "upper_limit": upper}
-    return found if widths is None else found | {"mean_width": float(widths.mean())}
+def _errors(
+    truth: Floats, predictions: Predictions, patients: Patients, rows: Flags
+) -> dict[str, Estimate]:
+    truth, patients = truth[rows], patients.among(rows)
+    found = agreement.estimate(truth, predictions.grades[rows], patients)
+    coverage = width = UNDEFINED
+    if predictions.intervals is not None:
+        low, high = predictions.intervals[rows].T
+        coverage = patients.share((low <= truth) & (truth <= high))
+        if np.isfinite(widths := high - low).all():
+            width = agreement.estimate_mean(widths, patients)
+    return {name: found[name] for name in _ERRORS} | {"coverage": coverage, "mean_width": width}
 
 
 def _bands(truth: Floats, study: Study, classes: Mapping[str, float]) -> dict[str, Flags]:
@@ -181,20 +183,20 @@ def _bands(truth: Floats, study: Study, classes: Mapping[str, float]) -> dict[st
     return split_at(truth, round_edges(truth) + threshold)
 
 
-def _threshold(
-    truth: Floats, predictions: Predictions, study: Study, resampler: Resampler
-) -> dict[str, Any] | None:
+def _threshold(truth: Floats, predictions: Predictions, study: Study) -> dict[str, Any] | None:
     if study.threshold is None:
         return None
     positive, chances = reaches(truth, study.threshold), predictions.probabilities
     rule, flagged = _referral_rule(predictions, study.threshold)
     scores = predictions.grades if chances is None else chances
-    by_grade = score_decision(positive, reaches(predictions.grades, study.threshold), resampler)
+    by_grade = score_decision(
+        positive, reaches(predictions.grades, study.threshold), study.patients
+    )
     return {
         "value": study.threshold,
         "rule": rule,
         "target_sensitivity": study.sensitivity if rule == "referral" else None,
-        **score_screening(positive, scores, flagged, chances, resampler),
+        **score_screening(positive, scores, flagged, chances, study.patients),
         "by_grade": with_intervals(by_grade),
     }
 
@@ -206,7 +208,7 @@ def _referral_rule(predictions: Predictions, threshold: float) -> tuple[str, Fla
 
 
 def _diagnosis(
-    truth: Floats, predictions: Predictions, study: Study, resampler: Resampler
+    truth: Floats, predictions: Predictions, study: Study
 ) -> tuple[dict[str, Any] | None, Floats | None]:
     if study.diagnosis is None:
         return None, None
@@ -214,32 +216,34 @@ def _diagnosis(
     if not known.any():
         raise ValueError("None of the images that are tested has a diagnosis.")
     positive, guess = study.diagnosis[known] == 1, predictions.grades[known]
-    resampler, target = resampler.among(known), study.sensitivity or _DEFAULT_SENSITIVITY
-    flagged, chances = learn_from_others(positive, guess, resampler.groups, target)
-    setting: dict[str, Any] = {
-        "rule": "cut",
-        "target_sensitivity": target,
-        "cut": cut_for(positive, guess, target) if positive.any() else None,
-    }
+    patients, target = study.patients.among(known), study.sensitivity or _DEFAULT_SENSITIVITY
+    cuts, chances = learn_from_others(positive, guess, patients, target)
+    setting: dict[str, Any] = {"rule": "cut", "target_sensitivity": target, "cut": None}
+    flagged = None
     if study.threshold is not None:
         rule, referred = _referral_rule(predictions, study.threshold)
-        flagged, setting = referred[known], {"rule": rule, "target_sensitivity": None, "cut": None}
-    manual = {"manual_auc": auc(positive, truth[known], resampler)}
-    figures = setting | score_screening(positive, guess, flagged, chances, resampler, manual)
+        flagged, setting = referred[known], setting | {"rule": rule, "target_sensitivity": None}
+    elif cuts is not None and np.isfinite(cuts).all():
+        flagged = guess >= cuts
+        setting["cut"] = cut_for(guess[positive], patients.among(positive), target)
+    manual_auc = auc(positive, truth[known], patients)
+    figures = score_screening(positive, guess, flagged, chances, patients, manual_auc=manual_auc)
     every_chance = np.full(len(truth), np.nan)
     every_chance[known] = np.nan if chances is None else chances
-    return figures, every_chance
+    return setting | figures, every_chance
 
 
 def _classes(
-    truth: Floats, guess: Floats, classes: Mapping[str, float], resampler: Resampler
+    truth: Floats, guess: Floats, classes: Mapping[str, float], patients: Patients
 ) -> dict[str, Any]:
     levels = np.array([*classes.values()])
     manual, automatic = nearest_class(truth, levels), nearest_class(guess, levels)
+    pair = manual.astype(float), automatic.astype(float), patients
     estimates = {
-        "same_class": resampler.share(manual == automatic),
-        "within_one_class": resampler.share(np.abs(manual - automatic) <= 1),
-        **resampler.estimate(_kappas, manual, automatic),
+        "same_class": patients.share(manual == automatic),
+        "within_one_class": patients.share(np.abs(manual - automatic) <= 1),
+        "kappa": agreement.estimate(*pair, _plain_kappa)["kappa"],
+        "weighted_kappa": agreement.estimate_kappa(*pair, step=1),
     }
     return {
         "names": list(classes),
@@ -249,15 +253,10 @@ def _classes(
     }
 
 
-def _kappas(manual: NDArray[np.intp], automatic: NDArray[np.intp]) -> dict[str, float]:
-    size = max(manual.max(), automatic.max()) + 1
-    first, second = (np.bincount(side, minlength=size) for side in (manual, automatic))
-    by_chance = 1 - first @ second / len(manual) ** 2
-    positions = manual.astype(float), automatic.astype(float)
-    return {
-        "kappa": 1 - metrics._ratio(np.mean(manual != automatic), by_chance),
-        "weighted_kappa": metrics._kappa(*positions, weights="quadratic", step=1),
-    }
+def _plain_kappa(counts: Floats, manual: Floats, automatic: Floats) -> dict[str, Floats]:
+    classes = np.union1d(manual, automatic)[:, None]
+    by_chance = (means(counts, *manual == classes) * means(counts, *automatic == classes)).sum(0)
+    return {"kappa": 1 - ratio(means(counts, manual != automatic)[0], 1 - by_chance)}
 
 
 def _as_intervals(intervals: ArrayLike, n_images: int) -> Floats:

@@ -2,24 +2,31 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit, logit, ndtri
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import StratifiedGroupKFold
 
-from srcl.evaluation._resampling import Estimates, Flags, Floats, Resampler, with_intervals
+from srcl._common.intervals import (
+    UNDEFINED,
+    Estimate,
+    Flags,
+    Floats,
+    Patients,
+    means,
+    ratio,
+    with_intervals,
+)
 from srcl.evaluation._strata import split_at
-from srcl.metrics import _ratio
 
-# Narrow where most chances lie in screening.
-_CHANCE_EDGES = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)
-# A chance of exactly 0 or 1 has no log-odds.
-_LEAST_CHANCE = 0.001
-_MOST_NEWTON_STEPS = 25
+_CHANCE_EDGES = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)  # Narrow where most chances lie in screening.
+_LEAST_CHANCE = 0.001  # A chance of exactly 0 or 1 has no log-odds.
+_WEAK_PENALTY = 0.01  # It matters only where the grades part the two sides completely.
+_MOST_NEWTON_STEPS = 50
 _MOST_FOLDS = 5
 
 
@@ -28,110 +35,119 @@ def score_screening(
     scores: Floats,
     flagged: Flags | None,
     chances: Floats | None,
-    resampler: Resampler,
-    more: Estimates | None = None,
+    patients: Patients,
+    **more: Estimate,
 ) -> dict[str, Any]:
     """Score a ranking, a yes-or-no decision and a chance against the truth."""
-    estimates = {"prevalence": resampler.share(positive), "auc": auc(positive, scores, resampler)}
+    estimates = {"prevalence": patients.share(positive), "auc": auc(positive, scores, patients)}
     if flagged is not None:
-        estimates |= score_decision(positive, flagged, resampler)
+        estimates |= score_decision(positive, flagged, patients)
     if chances is not None:
-        estimates |= resampler.estimate(_calibration, positive, chances)
+        imagined = list(product((False, True), (0.0, 1.0)))
+        estimates |= patients.bootstrap(_score_chances, (positive, chances), imagined)
+        estimates |= _calibration_line(positive, chances, patients)
     return {
         "n_positive": int(positive.sum()),
         "n_negative": int((~positive).sum()),
-        **with_intervals(estimates | (more or {})),
-        "calibration": None if chances is None else _by_chance(positive, chances, resampler),
+        **with_intervals(estimates | more),
+        "calibration": None if chances is None else _by_chance(positive, chances, patients),
         "roc": _roc(positive, scores),
     }
 
 
-def score_decision(positive: Flags, flagged: Flags, resampler: Resampler) -> Estimates:
+def score_decision(positive: Flags, flagged: Flags, patients: Patients) -> dict[str, Estimate]:
     return {
-        "sensitivity": resampler.share(flagged, among=positive),
-        "specificity": resampler.share(~flagged, among=~positive),
-        "ppv": resampler.share(positive, among=flagged),
-        "npv": resampler.share(~positive, among=~flagged),
-        "flagged": resampler.share(flagged),
+        "sensitivity": patients.share(flagged, among=positive),
+        "specificity": patients.share(~flagged, among=~positive),
+        "ppv": patients.share(positive, among=flagged),
+        "npv": patients.share(~positive, among=~flagged),
+        "flagged": patients.share(flagged),
     }
 
 
-def auc(positive: Flags, scores: Floats, resampler: Resampler) -> Any:
-    """Ranking once, and counting in each resample, is far quicker than `roc_auc_score` in each."""
-    levels, ranks = np.unique(scores, return_inverse=True)
-
-    def area(positive: Flags, ranks: NDArray[np.intp]) -> dict[str, float]:
-        others = np.bincount(ranks[~positive], minlength=len(levels))
-        beaten = np.cumsum(others) - others / 2
-        return {"auc": _ratio(beaten[ranks[positive]].sum(), positive.sum() * others.sum())}
-
-    return resampler.estimate(area, positive, ranks)["auc"]
+def auc(positive: Flags, scores: Floats, patients: Patients) -> Estimate:
+    imagined = list(product((False, True), (-np.inf, np.inf)))
+    return patients.bootstrap(_area, (positive, scores), imagined)["auc"]
 
 
-def cut_for(positive: Flags, grades: Floats, sensitivity: float) -> float:
-    """Return the highest grade that this share of the positive images reach."""
-    ordered = np.sort(grades[positive])
-    return float(ordered[min(int((1 - sensitivity) * len(ordered) + 1e-9), len(ordered) - 1)])
+def _area(counts: Floats, positive: Flags, scores: Floats) -> dict[str, Floats]:
+    """The share of pairs in which the positive image scores higher; a tie counts half."""
+    others = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
+    n_below = np.pad(counts[:, others].cumsum(axis=1), ((0, 0), (1, 0)))
+    sides = (np.searchsorted(scores[others], scores[positive], each) for each in ("left", "right"))
+    beaten, cases = sum(n_below[:, side] for side in sides) / 2, counts[:, positive]
+    return {"auc": ratio((cases * beaten).sum(axis=1), cases.sum(axis=1) * n_below[:, -1])}
+
+
+def cut_for(grades: Floats, cases: Patients, sensitivity: float) -> float:
+    """Return a grade that this share of new cases will reach; -inf if too few are known."""
+    # A new patient is as likely to fall in any of the gaps between the known ones.
+    rank = int((cases.effective_number + 1) * (1 - sensitivity) + 1e-9)
+    position = int((rank - 1) * len(grades) / cases.effective_number)
+    return float(np.sort(grades)[min(position, len(grades) - 1)]) if rank else -np.inf
 
 
 def learn_from_others(
-    positive: Flags, grades: Floats, groups: NDArray[np.intp], sensitivity: float
-) -> tuple[Flags, Floats] | tuple[None, None]:
-    """Flag each image, and give its chance of a diagnosis, by what other patients' grades say.
+    positive: Flags, grades: Floats, patients: Patients, sensitivity: float
+) -> tuple[Floats, Floats] | tuple[None, None]:
+    """Return each image's cut, and its chance of a diagnosis, by what other patients' grades say.
 
-    A grader knows no diagnosis, so the cut and the chance must be learnt here.
+    A grader knows no diagnosis, so both must be learnt here.
     """
-    n_folds = min(_MOST_FOLDS, *(len(set(groups[side])) for side in (positive, ~positive)))
+    n_folds = min(_MOST_FOLDS, *(len(set(patients.codes[side])) for side in (positive, ~positive)))
     if n_folds < 2:
         return None, None
-    flagged, chances = np.empty(len(grades), dtype=bool), np.empty(len(grades))
-    scaled = ((grades - grades.mean()) / (grades.std() or 1.0))[:, None]
-    for train, test in StratifiedGroupKFold(n_folds).split(scaled, positive, groups):
-        if positive[train].all() or not positive[train].any():
+    cuts, chances = np.empty((2, len(grades)))
+    scaled = (grades - grades.mean()) / (grades.std() or 1.0)
+    for train, test in StratifiedGroupKFold(n_folds).split(scaled, positive, patients.codes):
+        cases = train[positive[train]]
+        if len(cases) in (0, len(train)):
             return None, None
-        flagged[test] = grades[test] >= cut_for(positive[train], grades[train], sensitivity)
-        # So weak a penalty matters only where the grades part the two sides completely.
-        curve = LogisticRegression(C=100).fit(scaled[train], positive[train])
-        chances[test] = expit(scaled[test, 0] * curve.coef_[0, 0] + curve.intercept_[0])
-    return flagged, chances
+        cuts[test] = cut_for(grades[cases], patients.among(cases), sensitivity)
+        (intercept, slope), _ = _logistic_line(positive[train], scaled[train], _WEAK_PENALTY)
+        chances[test] = expit(intercept + slope * scaled[test])
+    return cuts, chances
 
 
-def _calibration(positive: Flags, chances: Floats) -> dict[str, float]:
+def _score_chances(counts: Floats, positive: Flags, chances: Floats) -> dict[str, Floats]:
+    mean_chance, brier = means(counts, chances, (chances - positive) ** 2)
+    return {"mean_chance": mean_chance, "brier": brier}
+
+
+def _calibration_line(positive: Flags, chances: Floats, patients: Patients) -> dict[str, Estimate]:
+    """Wald's intervals, in which a patient counts once. Many resamples would have no line."""
+    names = ("calibration_intercept", "calibration_slope")
     log_odds = logit(np.clip(chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE))
-    intercept, slope = _logistic_line(positive, log_odds)
-    return {
-        "mean_chance": float(chances.mean()),
-        "brier": float(np.mean((chances - positive) ** 2)),
-        "calibration_slope": slope,
-        "calibration_intercept": intercept,
-    }
+    high, low = log_odds[positive], log_odds[~positive]
+    if not (high.size and low.size and high.min() < low.max() and low.min() < high.max()):
+        return dict.fromkeys(names, UNDEFINED)  # No line is best unless the two sides overlap.
+    line, curvature = _logistic_line(positive, log_odds, 0)
+    variances = np.diag(np.linalg.pinv(curvature)) * len(chances) / patients.effective_number
+    reach = ndtri((1 + patients.confidence) / 2) * np.sqrt(variances)
+    rows = np.column_stack([line, line - reach, line + reach]).tolist()
+    return {name: Estimate(*row) for name, row in zip(names, rows, strict=True)}
 
 
-def _logistic_line(positive: Flags, x: Floats) -> tuple[float, float]:
-    """Fit by Newton's method, as scikit-learn's overhead in each resample adds up to minutes.
-
-    No line is best unless the two sides overlap.
-    """
-    high, low = x[positive], x[~positive]
-    if high.size and low.size and high.min() < low.max() and low.min() < high.max():
-        design, line = np.column_stack([np.ones(len(x)), x]), np.zeros(2)
-        for _ in range(_MOST_NEWTON_STEPS):
-            fitted = expit(design @ line)
-            curvature = (design.T * (fitted * (1 - fitted))) @ design
-            step = np.linalg.lstsq(curvature, (positive - fitted) @ design)[0]
-            line += step
-            if np.abs(step).max() < 1e-5:
-                return float(line[0]), float(line[1])
-    return np.nan, np.nan
+def _logistic_line(positive: Flags, x: Floats, penalty: float) -> tuple[Floats, NDArray[Any]]:
+    """Return the intercept and slope by Newton's method, and the curvature of the fit there."""
+    design, line, ridge = np.column_stack([np.ones(len(x)), x]), np.zeros(2), np.diag([0, penalty])
+    for _ in range(_MOST_NEWTON_STEPS):
+        fitted = expit(design @ line)
+        curvature = (design.T * (fitted * (1 - fitted))) @ design + ridge
+        step = np.linalg.lstsq(curvature, (positive - fitted) @ design - ridge @ line)[0]
+        line += step
+        if np.abs(step).max() < 1e-6:
+            break
+    return line, curvature
 
 
-def _by_chance(positive: Flags, chances: Floats, resampler: Resampler) -> list[dict[str, Any]]:
+def _by_chance(positive: Flags, chances: Floats, patients: Patients) -> list[dict[str, Any]]:
     return [
         {
             "label": label,
             "n_images": int(rows.sum()),
             "mean_chance": float(chances[rows].mean()),
-            **with_intervals({"observed": resampler.share(positive, among=rows)}),
+            **with_intervals({"observed": patients.share(positive, among=rows)}),
         }
         for label, rows in split_at(chances, _CHANCE_EDGES).items()
     ]

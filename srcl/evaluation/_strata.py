@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from srcl.evaluation._resampling import Flags, Floats
+from srcl._common.intervals import Flags, Floats
 
 _MOST_EDGES = 5
 # A column of more numbers than this, such as the age, is a measurement and not a set of labels.

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from srcl._common.checks import as_group_codes, check_integer, check_number, check_random_state
-from srcl.evaluation._resampling import Floats, Resampler
+from srcl._common.checks import check_number
+from srcl._common.intervals import Floats, Patients, Seed
 from srcl.evaluation._strata import is_missing
 
 Columns = Mapping[str, ArrayLike]
@@ -19,16 +19,14 @@ Columns = Mapping[str, ArrayLike]
 
 @dataclass(frozen=True)
 class Study:
-    n_images: int
-    groups: NDArray[Any] | None
+    patients: Patients
+    groups: NDArray[Any] | None  # The patients' labels, if they were given.
     by: dict[str, NDArray[Any]]
     graders: dict[str, Floats]  # NaN where a grader gave no grade
     diagnosis: Floats | None  # 1, 0 or NaN
     bands: list[float] | None
     threshold: float | None
     sensitivity: float | None
-    n_resamples: int
-    seed: int
 
     @classmethod
     def check(
@@ -43,9 +41,8 @@ class Study:
         threshold: float | None,
         sensitivity: float | None,
         n_resamples: int,
-        random_state: int | np.random.RandomState | None,
+        random_state: Seed,
     ) -> Self:
-        as_group_codes(groups, n_images)
         if threshold is not None:
             threshold = check_number(threshold, "threshold", minimum=-math.inf)
         if sensitivity is not None:
@@ -56,7 +53,7 @@ class Study:
             edges = np.ravel(np.asarray(bands, dtype=object))
             bands = [check_number(edge, "Each of bands", minimum=-math.inf) for edge in edges]
         return cls(
-            n_images,
+            Patients.check(groups, n_images, n_resamples, random_state),
             groups=None if groups is None else np.asarray(groups, dtype=object),
             by={
                 name: as_column(values, f"by[{name!r}]", n_images)
@@ -70,29 +67,17 @@ class Study:
             bands=bands,
             threshold=threshold,
             sensitivity=sensitivity,
-            n_resamples=check_integer(n_resamples, "n_resamples", minimum=1),
-            seed=as_seed(random_state),
         )
 
     def take(self, rows: NDArray[np.intp]) -> Self:
         return replace(
             self,
-            n_images=len(rows),
+            patients=self.patients.among(rows),
             groups=None if self.groups is None else self.groups[rows],
             by={name: values[rows] for name, values in self.by.items()},
             graders={name: grades[rows] for name, grades in self.graders.items()},
             diagnosis=None if self.diagnosis is None else self.diagnosis[rows],
         )
-
-    def resampler(self) -> Resampler:
-        return Resampler(as_group_codes(self.groups, self.n_images), self.n_resamples, self.seed)
-
-
-def as_seed(random_state: int | np.random.RandomState | None) -> int:
-    """Return one integer, so that the figures of a model and its baselines share resamples."""
-    if isinstance(random_state, int | np.integer):
-        return check_integer(random_state, "random_state", maximum=2**32 - 1)
-    return int(check_random_state(random_state).integers(2**32))
 
 
 def named_columns(columns: Columns | None, name: str) -> dict[str, Any]:

@@ -74,14 +74,14 @@ def cell(figures: Figures, name: str) -> Cell:
     return _cell(figures[name], *figures["intervals"][name], style=style)
 
 
-def describe_design(evaluation: Figures) -> list[str]:
+def describe_design(evaluation: Figures) -> str:
     n_images, n_groups, design = (evaluation[key] for key in ("n_images", "n_groups", "design"))
     if evaluation["refitted"]:
         opening = f"{n_images} rows held out, with {design}."
     else:
         opening = f"{n_images} rows graded by {design}."
-    by = "row" if n_groups is None else f"group ({n_groups} groups)"
-    return [opening, f"In brackets: 95% intervals, resampled by {by}."]
+    patients = "each row as a patient" if n_groups is None else f"{n_groups} groups (patients)"
+    return f"{opening} Figures have 95% intervals, counting {patients}."
 
 
 def name_threshold(evaluation: Figures) -> str:
@@ -106,7 +106,7 @@ def sections(evaluation: Figures) -> list[Section]:
 
 
 def summary_text(evaluation: Figures) -> str:
-    lines = describe_design(evaluation)
+    lines = textwrap.wrap(describe_design(evaluation), _WIDTH)
     for section in sections(evaluation):
         lines += ["", _one_line(section.title), "-" * len(section.title)]
         blocks = [_align(table) for table in section.tables if table.kind != "detail"]
@@ -132,7 +132,7 @@ def _limits(evaluation: Figures) -> Section:
         "lower_limit": "Lower limit of agreement",
         "upper_limit": "Upper limit of agreement",
     }
-    notes = ["95% of the differences are expected between the limits."]
+    notes = ["The limits estimate the range of 95% of all differences, if those are normal."]
     if math.isnan(evaluation["coverage"]):
         notes.append("The model gives no calibrated intervals, so none were checked.")
     else:
@@ -170,7 +170,7 @@ def _threshold(found: Figures, value: str) -> Section:
     if found["rule"] == "referral":
         rules = {"Referred": found} | rules
         target = f"{100 * found['target_sensitivity']:g}%"
-        notes.append(f"The cut for referral was set on the references, to find {target} of them.")
+        notes.append(f"Referral was asked to find {target} of them. The table shows what it found.")
     else:
         notes.append(
             "Extreme grades are pulled to the middle; a cut set by sensitivity finds more."
@@ -181,13 +181,16 @@ def _threshold(found: Figures, value: str) -> Section:
 
 def _diagnosis(found: Figures) -> Section:
     notes = [_count_positive(found, "have the diagnosis")]
+    target = f"{100 * (found['target_sensitivity'] or 0):g}%"
     if found["rule"] != "cut":
         flagged = "referred" if found["rule"] == "referral" else "graded at the threshold or more"
         notes.append(f"An image counts as flagged if it was {flagged}.")
-    elif "sensitivity" in found:
+    elif found["cut"] is None:
+        notes.append(f"Too few patients are known to promise a cut that finds {target} of them.")
+    else:
         notes.append(
-            f"Each image is flagged by the cut that finds {100 * found['target_sensitivity']:g}% "
-            f"among other patients. On all images, that cut is a grade of {found['cut']:.3g}."
+            f"Each image is flagged by a cut that was set on other patients to find {target}. "
+            f"Set on all images, that cut is a grade of {found['cut']:.3g}."
         )
     if found["calibration"]:
         notes.append("The chances come from a logistic curve fitted to other patients' grades.")
@@ -200,7 +203,7 @@ def _diagnosis(found: Figures) -> Section:
 
 def _count_positive(found: Figures, what: str) -> str:
     counts = found["n_positive"], found["n_negative"]
-    doubt = " With so few on one side, trust neither these figures nor their intervals."
+    doubt = " With so few on one side, go by the intervals and not by the figures."
     return f"{counts[0]} of {sum(counts)} images {what}." + doubt * (min(counts) < _FEW_CASES)
 
 

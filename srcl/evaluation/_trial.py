@@ -17,8 +17,8 @@ from sklearn.utils import check_array, gen_batches
 from sklearn.utils.validation import check_is_fitted
 
 from srcl._common.checks import check_choice
+from srcl._common.intervals import Floats
 from srcl.evaluation._baselines import svr_grades
-from srcl.evaluation._resampling import Floats
 from srcl.features import Measurement
 from srcl.features._base import ImageFeatures, raise_for_bad_images
 from srcl.features._pictures import as_sequence, one_per_image

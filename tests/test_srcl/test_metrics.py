@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy import stats
 from sklearn.exceptions import UndefinedMetricWarning
-from sklearn.metrics import cohen_kappa_score
+from sklearn.metrics import brier_score_loss, cohen_kappa_score
 
 from srcl import metrics
 
@@ -76,12 +76,22 @@ def test_an_undefined_metric_warns(metric):
         assert np.isnan(metric([0.1] * 7, [0.1] * 7))
 
 
-def test_bootstrap_matches_scipy(pair):
-    ours = metrics.bootstrap(metrics.mean_absolute_error, *pair)
-    errors = np.abs(pair[0] - pair[1])
-    theirs = stats.bootstrap([errors], np.mean, method="percentile", random_state=0)
-    np.testing.assert_allclose(ours[1:], theirs.confidence_interval, atol=0.01)
-    assert metrics.summarize(*pair)["mae"] == ours
+def test_bootstrap_approaches_scipys_with_many_images(pair):
+    many = np.tile(pair, 25)
+    ours = metrics.bootstrap(lambda a, b: np.abs(a - b).mean(), *many)
+    errors = np.abs(many[0] - many[1])
+    theirs = stats.bootstrap(
+        [errors], np.mean, method="percentile", n_resamples=2000, random_state=0
+    )
+    np.testing.assert_allclose(ours[1:], theirs.confidence_interval, atol=0.005)
+    assert metrics.summarize(*many)["mae"] == pytest.approx(ours)
+
+
+def test_a_metric_of_chances_is_given_nothing_but_chances():
+    value, low, high = metrics.bootstrap(
+        brier_score_loss, [0, 1] * 5, [0.4, 0.1] * 5, n_resamples=9
+    )
+    assert low < value < high
 
 
 def test_copies_within_a_group_do_not_narrow_the_interval(pair):

@@ -70,7 +70,7 @@ def write_evaluation_report(
             evaluation=evaluation,
             scale=scale,
             notices=evaluation["warnings"],
-            design=describe_design(evaluation)[0],
+            design=describe_design(evaluation),
             headlines=_headlines(evaluation),
             sections=sections(evaluation),
             plots=_plots(evaluation),

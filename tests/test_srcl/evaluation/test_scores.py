@@ -35,19 +35,6 @@ def test_limits_of_agreement_match_bland_and_altman():
     assert metrics.limits_of_agreement(mini, large) == limits
 
 
-def test_intervals_match_scipys_bootstrap(eyes):
-    truth, guess, _ = eyes
-    found = score(truth, guess, n_resamples=600, bands=[])["intervals"]
-
-    def upper_limit(gaps, axis):
-        return gaps.mean(axis) + 1.96 * gaps.std(axis, ddof=1)
-
-    for name, statistic in (("bias", np.mean), ("upper_limit", upper_limit)):
-        theirs = stats.bootstrap([guess - truth], statistic, method="percentile", random_state=0)
-        low, high = theirs.confidence_interval
-        assert found[name] == pytest.approx([low, high], abs=0.12 * (high - low))
-
-
 def every_interval(figures):
     if isinstance(figures, list):
         return [interval for item in figures for interval in every_interval(item)]
@@ -119,7 +106,9 @@ def test_screening_matches_scikit_learn_and_statsmodels(eyes):
     positive, refer = truth >= 0.7, chances > 0.15
     found = score(truth, guess, probabilities=chances, refer=refer, threshold=0.7)["threshold"]
     log_odds = special.logit(chances.clip(0.001, 0.999))
-    line = sm.Logit(positive, sm.add_constant(log_odds)).fit(disp=False).params
+    fit = sm.Logit(positive, sm.add_constant(log_odds)).fit(disp=False)
+    line = fit.params
+    assert found["intervals"]["calibration_slope"] == pytest.approx(fit.conf_int()[1])
     expected = {
         "auc": peer.roc_auc_score(positive, chances),
         "sensitivity": peer.recall_score(positive, refer),
@@ -138,6 +127,12 @@ def test_screening_matches_scikit_learn_and_statsmodels(eyes):
     means = stats.binned_statistic(chances, [chances, positive], bins=edges).statistic
     ours = pd.DataFrame(found["calibration"])[["mean_chance", "observed"]]
     np.testing.assert_allclose(ours.T, means)
+
+
+@pytest.mark.parametrize("n_found", [0, 1, 17, 29, 30])
+def test_a_share_has_scipys_exact_interval(n_found):
+    found = score(np.ones(30), np.arange(30) < n_found, threshold=1)["intervals"]["r0"]
+    assert found == pytest.approx(stats.binomtest(n_found, 30).proportion_ci())
 
 
 def test_a_share_of_all_or_none_has_the_exact_binomial_interval():
@@ -163,10 +158,12 @@ def test_a_diagnosis_is_predicted_from_other_patients_alone(eyes):
     assert np.mean(graded > found["cut"]) < 0.8 <= np.mean(graded >= found["cut"])
     assert found["sensitivity"] == pytest.approx(0.8, abs=0.06)
     assert found["calibration_slope"] == pytest.approx(1, abs=0.2)
-    # A cut that had seen every patient would find them all.
-    grades = np.arange(20.0)
-    few = score(grades, grades, diagnosis=grades >= 15, sensitivity=1)["diagnosis"]
-    assert few["sensitivity"] == 0.8
+    # A cut that had seen every patient would find the lowest too.
+    grades = np.arange(60.0)
+    some = score(grades, grades, diagnosis=grades >= 45)["diagnosis"]
+    assert (some["cut"], some["sensitivity"]) == (45, 14 / 15)
+    few = score(grades, grades, diagnosis=grades >= 55)["diagnosis"]
+    assert few["cut"] is None and "sensitivity" not in few
 
 
 def test_with_a_threshold_the_diagnosis_is_scored_on_those_referred(eyes):
