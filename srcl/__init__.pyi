@@ -5,7 +5,6 @@ from . import io as io
 from . import metrics as metrics
 from . import plot as plot
 from ._runtime import kernel_info as kernel_info
-from ._starters import read_starter as read_starter
 from ._starters import starter as starter
 from .grading._eye_difference import eye_difference as eye_difference
 from .grading.cups._outlines import Outlines as Outlines
@@ -14,9 +13,8 @@ from .grading.image_grader import ImageGrader as ImageGrader
 from .grading.regressor import SRCLRegressor as SRCLRegressor
 from .grading.regressor_cv import SRCLRegressorCV as SRCLRegressorCV
 from .grading.tasks import TASKS as TASKS
-from .grading.tasks import Task as Task
-from .io import load as load
-from .io import save as save
+from .io.models._file import load as load
+from .io.models._file import save as save
 from .solvers._encode import sparse_encode as sparse_encode
 from .solvers._group_encode import prox_sparse_group_lasso as prox_sparse_group_lasso
 from .solvers._group_encode import sparse_group_encode as sparse_group_encode

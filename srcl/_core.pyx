@@ -30,7 +30,6 @@ include "_kernels/resampling.pxi"
 include "_kernels/convolution.pxi"
 include "_kernels/patch_filters.pxi"
 include "_kernels/lighting.pxi"
-include "_kernels/pieces.pxi"
 
 
 def float_lanes():

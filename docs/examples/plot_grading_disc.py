@@ -17,7 +17,7 @@ from skimage.data import retina
 import srcl
 
 photograph = retina()
-starter = srcl.read_starter("disc")  # srcl.starter("disc"), with its references' pictures.
+starter = srcl.io.read_model("starter:disc")  # srcl.starter("disc"), with its thumbnails.
 [row] = starter.estimator.assess([photograph], details=True, warn=False)
 print(f"The {row['eye']} eye, with a vertical cup-to-disc ratio of {row['grade']:.2f}")
 

@@ -1,12 +1,7 @@
 """The models that come with the package. training/starter makes them."""
 
-from importlib import resources
-
-from srcl._common.checks import check_choice
 from srcl.grading.image_grader import ImageGrader
-from srcl.io.models._file import StoredModel, read_model
-
-_TASKS = ("disc",)
+from srcl.io.models._file import STARTER_PREFIX, load
 
 
 def starter(task: str) -> ImageGrader:
@@ -34,27 +29,5 @@ def starter(task: str) -> ImageGrader:
     >>> row["eye"], 0.3 < row["grade"] < 0.65
     ('left', True)
     """
-    grader: ImageGrader = read_starter(task).estimator
+    grader: ImageGrader = load(f"{STARTER_PREFIX}{task}")
     return grader
-
-
-def read_starter(task: str) -> StoredModel:
-    """Return the model of `srcl.starter` with its references' names and thumbnails, for reports.
-
-    Parameters
-    ----------
-    task : {"disc"}
-
-    Returns
-    -------
-    StoredModel
-
-    Examples
-    --------
-    >>> from srcl import read_starter
-    >>> read_starter("disc").reference_names[0]
-    'generated disc 1'
-    """
-    check_choice(task, "the starter's task", _TASKS)
-    with resources.as_file(resources.files(__name__) / f"{task}.srcl") as path:
-        return read_model(path)

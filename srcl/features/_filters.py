@@ -31,12 +31,6 @@ def gradient(image: Pixels, sigma: float) -> tuple[Pixels, Pixels]:
     return smooth(image, sigma, (1, 0)), smooth(image, sigma, (0, 1))
 
 
-def smooth_inside(image: Pixels, inside: NDArray[np.bool_], sigma: float) -> Pixels:
-    """Smooth with no part taken by the pixels outside."""
-    weight = inside.astype(np.float32)
-    return np.asarray(smooth(image * weight, sigma) / np.maximum(smooth(weight, sigma), 1e-6))
-
-
 def close_vessels(image: Pixels, width: int) -> Pixels:
     """Fill every dark line narrower than the odd `width` from its two sides."""
     return _round_extremes(_round_extremes(image, width, sign=1), width, sign=-1)

@@ -1,4 +1,4 @@
-"""Turn what users pass as images, masks and eye sides into checked arrays, and resample them."""
+"""Turn what users pass as images and eye sides into checked arrays, and resample them."""
 
 import os
 import unicodedata
@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage
 
 from srcl import _core
-from srcl._common.photographs import read_mask, read_photograph
-
-from ._pieces import largest_piece
+from srcl._common.photographs import read_photograph
 
 Picture = ArrayLike | str | os.PathLike[str]
 Pixels = NDArray[np.float32]
@@ -87,37 +86,32 @@ def _to_unit_range(image: NDArray[Any]) -> Pixels:
     return np.clip(image.astype(np.float32) / white, 0, 1)
 
 
-def as_mask(picture: Any, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """Return the region that is not background, at the mask's own resolution.
-
-    Every label but the background's is merged, so a cup drawn inside a disc is never seen.
-    """
-    mask = read_mask(picture) if is_path(picture) else np.asarray(picture)
-    if mask.dtype.kind not in "buif" or mask.ndim not in (2, 3) or mask.size == 0:
-        raise ValueError(f"a mask is a 2-D array of numbers, not {mask.dtype} of {mask.shape}")
-    if mask.dtype.kind == "f" and not np.isfinite(mask).all():
-        raise ValueError("the mask holds NaN or infinity")
-    if abs(mask.shape[1] * shape[0] / (mask.shape[0] * shape[1]) - 1) > 0.02:
-        raise ValueError(
-            f"the mask's shape {mask.shape[:2]} is out of proportion to the image's {shape[:2]}"
-        )
-    if mask.dtype != bool:
-        background = np.sort(mask[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0)[1]
-        differs = mask != background
-        mask = differs if differs.any() else mask != 0
-    if mask.ndim == 3:
-        mask = np.asarray(mask.any(axis=2))
-    if not mask.any():
-        raise ValueError("the mask is empty")
-    return mask
-
-
 def mask_box(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> Box:
     """Return the bounds, in the pixels of an image of `shape`, of the mask's largest piece."""
-    piece = largest_piece(mask)
-    rows, columns = (np.flatnonzero(piece.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+    window = mask_window(mask)
+    rows, columns = mask_window(largest_piece(mask[window]))
+    top, left = window[0].start, window[1].start
     down, across = shape[0] / mask.shape[0], shape[1] / mask.shape[1]
-    return rows[0] * down, columns[0] * across, (rows[1] + 1) * down, (columns[1] + 1) * across
+    return (
+        (top + rows.start) * down,
+        (left + columns.start) * across,
+        (top + rows.stop) * down,
+        (left + columns.stop) * across,
+    )
+
+
+def largest_piece(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Pixels that meet at a corner are joined."""
+    pieces, count = ndimage.label(mask, np.ones((3, 3)))
+    return mask if count < 2 else np.asarray(pieces == np.bincount(pieces[mask]).argmax())
+
+
+def mask_window(mask: NDArray[np.bool_], margin: int = 0) -> tuple[slice, slice]:
+    rows, columns = (np.flatnonzero(mask.any(axis))[[0, -1]].tolist() for axis in (1, 0))
+    return (
+        slice(max(rows[0] - margin, 0), rows[1] + 1 + margin),
+        slice(max(columns[0] - margin, 0), columns[1] + 1 + margin),
+    )
 
 
 def as_eye(eye: Any) -> str | None:

@@ -1,6 +1,6 @@
 """Bags of visual words: small patches, a k-means codebook for each channel, and histograms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,15 +13,9 @@ from threadpoolctl import threadpool_limits
 from srcl._common.checks import check_integer, check_number
 
 from .._runtime import run_tasks
-from ._base import (
-    ImageFeatures,
-    ImageInput,
-    Measurement,
-    Sample,
-    cause_of,
-    raise_for_bad_images,
-    whole_pixels,
-)
+from ._base import ImageFeatures, Sample
+from ._inputs import Inputs
+from ._measurement import Measurement, cause_of, whole_pixels
 from ._pictures import Pixels, fit_within, mask_box, resample, resample_mask, scale_box, whole_box
 
 _MAX_CODEBOOK_IMAGES = 200
@@ -104,11 +98,9 @@ class WordFeatures(ImageFeatures):
         """Return each part's patches, and all of the measurement but its vector."""
         raise NotImplementedError
 
-    def _learn(self, sources: Sequence[ImageInput], n_jobs: int | None) -> None:
+    def _learn(self, sources: Inputs, n_jobs: int | None) -> None:
         random = check_random_state(self.random_state)
-        chosen = [
-            sources[i] for i in sorted(random.permutation(len(sources))[:_MAX_CODEBOOK_IMAGES])
-        ]
+        chosen = sources.take(np.sort(random.permutation(len(sources))[:_MAX_CODEBOOK_IMAGES]))
         places = random.random_sample((len(chosen), _CODEBOOK_PATCHES // len(chosen)))
 
         def draw(index: int) -> Pixels | Measurement:
@@ -116,12 +108,12 @@ class WordFeatures(ImageFeatures):
                 parts, _ = self._cut(Sample.read(chosen[index]))
                 return np.array([p[:, (places[index] * p.shape[1]).astype(int)] for p in parts])
             except (ValueError, OSError) as error:
-                return Measurement(error=cause_of(error, chosen[index][0]))
+                return Measurement(error=cause_of(error, chosen[index].image))
 
         drawn: list[Any] = run_tasks(draw, range(len(chosen)), n_jobs)
         usable = [patches for patches in drawn if not isinstance(patches, Measurement)]
         if not usable:
-            raise_for_bad_images(drawn, [source[0] for source in chosen])
+            chosen.refuse_bad(drawn)
         seed = random.randint(2**31 - 1)
         self.codebooks_ = np.array(
             [

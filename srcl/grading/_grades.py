@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from srcl._common.checks import check_number
+from srcl._common.checks import as_grades, check_number
 from srcl.grading.coding._distances import Floats
 
 Limits = tuple[float, float]
@@ -129,6 +129,24 @@ def check_range(grades: Floats, limits: Limits, name: str) -> None:
         allowed = f"be at least {low:g}" if high == math.inf else f"lie from {low:g} to {high:g}"
         listed = list_some(f"row {row} ({grades[row]:g})" for row in rows)
         raise ValueError(f"{name} must {allowed}: see {listed}. Rows count from 0.")
+
+
+def complete_grades(
+    grades: Any, ratios: Iterable[float | None], limits: Limits, count: int
+) -> Floats:
+    """Return checked grades, with the ratio of the cup in place of each missing one."""
+    given = np.full(count, None) if grades is None else np.asarray(grades, dtype=object)
+    if given.shape in ((count,), (count, 1)):
+        pairs = zip(given.flat, ratios, strict=True)
+        given = np.array([ratio if is_missing(grade) else grade for grade, ratio in pairs], object)
+        if rows := [f"row {row}" for row, grade in enumerate(given) if grade is None]:
+            raise ValueError(
+                f"grades is None or NaN in {list_some(rows)}. Only a disc with the masks of both "
+                "its outline and its cup needs no grade."
+            )
+    values = as_grades("grades", given, length=count).copy()
+    check_range(values, limits, "grades")
+    return values
 
 
 def is_missing(grade: object) -> bool:

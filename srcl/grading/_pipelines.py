@@ -2,57 +2,89 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from sklearn import config_context
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn import config_context, decomposition, preprocessing
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.model_selection import GroupKFold
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from srcl.grading._projection import Projection
-from srcl.grading._warn import warn_user
+from srcl.features._warn import warn_user
+from srcl.grading.explanation import Explanation
 from srcl.grading.tuning._folds import Indices
 
-# Steps are told by name, as importing their modules takes longer than grading does.
-_SCALERS = ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler", "Normalizer")
-_PROJECTIONS = ("PCA", "TruncatedSVD")
+_DEFAULT_FOLDS = 5  # What scikit-learn means by cv=None.
 
-_DEFAULT_FOLDS = 5
+
+class Projection(TransformerMixin, BaseEstimator):
+    """``(X - mean) @ matrix``, where both were learned elsewhere, as a step of a pipeline."""
+
+    def __init__(self, mean: NDArray[Any], matrix: NDArray[Any]) -> None:
+        self.mean = mean
+        self.matrix = matrix
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        validate_data(self, X)
+        return self
+
+    def transform(self, X: ArrayLike) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        return np.asarray((rows - self.mean) @ self.matrix)
+
+
+# The steps that are known never to see a grade.
+SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.RobustScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.Normalizer,
+)
+DECOMPOSITIONS = (decomposition.PCA, decomposition.TruncatedSVD)
+UNSUPERVISED = (*SCALERS, *DECOMPOSITIONS, Projection)
 
 
 class Unwrapped(NamedTuple):
-    """A fitted regressor's transformers, and the estimator at their end."""
+    """A regressor's transformers, the estimator at their end, and the search that chose it."""
 
     steps: list[Any]
     core: Any
-
-
-def is_pipeline(regressor: Any) -> bool:
-    return any(_is_named(kind, ("Pipeline",)) for kind in type(regressor).__mro__)
-
-
-def is_scaler(step: Any) -> bool:
-    return _is_named(type(step), _SCALERS)
-
-
-def is_unsupervised(step: Any) -> bool:
-    """Tell whether a step is known never to see a grade."""
-    return type(step) is Projection or _is_named(type(step), _SCALERS + _PROJECTIONS)
-
-
-def _is_named(kind: type, names: tuple[str, ...]) -> bool:
-    return kind.__module__.startswith("sklearn.") and kind.__name__ in names
+    search: Any = None
 
 
 def unwrap(regressor: Any) -> Unwrapped:
-    if is_pipeline(regressor):
+    if isinstance(regressor, Pipeline):
         *first, last = (step for _, step in regressor.steps if step not in (None, "passthrough"))
-        steps, core = unwrap(last)
-        return Unwrapped([*first, *steps], core)
+        inner = unwrap(last)
+        return inner._replace(steps=first + inner.steps)
     if hasattr(regressor, "best_estimator_"):
-        return unwrap(regressor.best_estimator_)
+        return unwrap(regressor.best_estimator_)._replace(search=regressor)
     return Unwrapped([], regressor)
+
+
+def can_explain(regressor: Any) -> bool:
+    return hasattr(unwrap(regressor).core, "explain")
+
+
+def explain(regressor: Any, vectors: Any, n_jobs: int | None) -> Explanation:
+    steps, core, _ = unwrap(regressor)
+    explanation: Explanation = with_threads(core, n_jobs).explain(transform(steps, vectors))
+    return explanation
+
+
+def with_threads(regressor: Any, n_jobs: int | None) -> Any:
+    """Put one of srcl's regressors on its owner's `n_jobs`, which may be new since the fit."""
+    if n_jobs is None or not hasattr(regressor, "explain"):
+        return regressor
+    return copy.copy(regressor).set_params(n_jobs=n_jobs)
 
 
 def transform(steps: Sequence[Any], vectors: Any) -> Any:
@@ -77,8 +109,6 @@ def fit_with_groups(regressor: Any, vectors: Any, grades: Any, groups: Indices |
 
 
 def _split_by_group(search: Any, n_groups: int) -> None:
-    from sklearn.model_selection import GroupKFold
-
     given = search.cv
     if given is None or isinstance(given, Integral):
         search.cv = GroupKFold(max(min(int(given or _DEFAULT_FOLDS), n_groups), 2))

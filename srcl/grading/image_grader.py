@@ -1,51 +1,59 @@
 """From photographs to grades: features and a regressor as one estimator."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from srcl._common.checks import as_group_codes, check_choice
-from srcl._runtime import effective_n_jobs, one_blas_thread
+from srcl._common.rounding import ceiling
+from srcl._runtime import effective_n_jobs, one_blas_thread, run_tasks
 from srcl.features import DiscFeatures
-from srcl.features._base import Measurement, stack_vectors
-from srcl.grading._answers import AnswersMixin, Eyes, Images, Masks
-from srcl.grading._assessor import Assessor
-from srcl.grading._grades import (
-    Classes,
-    Limits,
-    as_numbers,
-    check_classes,
-    class_grades,
-    infer_classes,
-    limits_of,
-)
-from srcl.grading._photographs import (
-    Photographs,
-    complete_grades,
-    stack_cups,
-)
-from srcl.grading._pipelines import fit_with_groups
+from srcl.features._inputs import Inputs
+from srcl.features._measurement import Measurement
+from srcl.features._measuring import fit_features, measure
+from srcl.features._table import TableFeatures
+from srcl.features._warn import warn_user
+from srcl.grading._caveats import framing_caveats, model_caveats
+from srcl.grading._coding import Coded
+from srcl.grading._copies import count_once, find_copies, join_groups
+from srcl.grading._grader import Eyes, Grader, Images, Masks
+from srcl.grading._grades import Classes, as_numbers, check_classes, complete_grades, infer_classes
+from srcl.grading._pipelines import UNSUPERVISED, can_explain, fit_with_groups, unwrap, with_threads
 from srcl.grading.coding._distances import Floats
+from srcl.grading.cups._outlines import Outlines, mean_cups, outline
+from srcl.grading.cups._shapes import stack_cups, with_cup
+from srcl.grading.regressor import SRCLRegressor
 from srcl.grading.regressor_cv import SRCLRegressorCV
-from srcl.grading.tasks import TASKS
-from srcl.grading.tuning._folds import Indices, TuningFold, make_folds
-from srcl.grading.uncertainty._adaptation import adapt_regressor, check_enough_grades
-from srcl.grading.uncertainty._calibration import absolute_errors, calibrate, calibrate_format_1
-from srcl.grading.uncertainty._held_out import HeldOut, grade_fold, tuner_of
-from srcl.grading.uncertainty._neighbors import ReferenceSpace
+from srcl.grading.tasks import TASKS, Task
+from srcl.grading.tuning._folds import Indices, make_folds
+from srcl.grading.uncertainty._adaptation import check_enough_grades
+from srcl.grading.uncertainty._held_out import HeldOut, grade_fold
 
 __all__ = ["ImageGrader"]
 
 _CALIBRATION_FOLDS = 5
+# With features of the user's own and no task, nothing is known of the grade.
+_NO_TASK = Task(features="")
 
 
-class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
+class _Examples(NamedTuple):
+    """Graded images, measured. A copy has its original's vector and group."""
+
+    measured: list[Measurement]
+    vectors: NDArray[Any]
+    grades: Floats
+    groups: Indices | None
+
+
+class ImageGrader(Grader):
     """Grade photographs from graded examples.
 
     Images are arrays or paths. Files are read one at a time on each thread, and only their
@@ -53,9 +61,10 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
 
     Parameters
     ----------
-    task : {"disc", "lens", "texture"}, default="texture"
-        Chooses the default features: `DiscFeatures` for the cup-to-disc ratio of a fundus
-        photograph, `LensFeatures` for cataract in a slit-lamp photograph, `BagOfWords` otherwise.
+    task : {"disc", "lens", "texture", "table"}, optional
+        Chooses the default features and the grade's range: `DiscFeatures` for the cup-to-disc
+        ratio of a fundus photograph, `LensFeatures` for cataract in a slit-lamp photograph,
+        `BagOfWords` for texture, and none for rows of numbers. It is needed without `features`.
     features : transformer, optional
         Any scikit-learn transformer from a sequence of images to rows of numbers. It gets the
         grades only if it cannot be fitted without them, and is then fitted again in each of five
@@ -77,18 +86,12 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
         The fitted copies.
     reference_grades_ : ndarray of shape (n_references,)
     out_of_fold_grades_ : ndarray of shape (n_references,)
-        Each reference's grade from the other folds; NaN past a sample of 1,000.
-    calibration_errors_ : ndarray
-        The sorted absolute errors of the held-out grades.
-    calibrated_ : bool
-        False if the errors were not measured on real photographs, as for `srcl.starter`.
+        Each reference's grade from the other folds; NaN for a copy, and past a sample of 1,000.
     grade_classes_ : list or None
-    class_grades_ : ndarray or None
-        The grade that stands for each class.
     reference_cups_ : ndarray of shape (n_references, 28) or None
         Each reference's cup in the frame of its disc, or zeros. None if none was given.
     framings_ : list of str
-        How the references' regions were chosen. An image framed otherwise gets a warning.
+        How the references' regions were chosen. Images framed otherwise get a caveat.
 
     References
     ----------
@@ -108,7 +111,7 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        task: str = "texture",
+        task: str | None = None,
         *,
         features: Any = None,
         regressor: Any = None,
@@ -134,12 +137,12 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         eyes: Eyes = None,
     ) -> Self:
-        """Take the images as references.
+        """Take the images as references. Copies of one picture count once.
 
         Parameters
         ----------
         images : sequence of arrays or paths
-            Grey or RGB, of any size.
+            Grey or RGB, of any size; for the task "table", rows of numbers.
         grades : array-like of shape (n_images,) or None
             Numbers, or the names of `classes`. Where there is none, the cup gives the ratio.
         masks : sequence of arrays, paths or None, optional
@@ -151,7 +154,8 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
             The patient of each image. Without it, one eye is graded from the other while tuning,
             and the intervals come out too narrow.
         eyes : sequence of str or None, optional
-            "right" or "left" ("OD", "OS", "R", "L"); None leaves it to be found.
+            "right" or "left" ("OD", "OS", "R", "L"); None leaves it to be found. A picture that
+            clearly shows the other eye is graded as that, with a warning.
 
         Returns
         -------
@@ -161,37 +165,20 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
         ------
         ValueError
             If any image or grade cannot be used. The message lists them, each with its cause.
-
-        Examples
-        --------
-        >>> import srcl
-        >>> known = srcl.datasets.make_discs(10, size=64, random_state=0)
-        >>> grader = srcl.ImageGrader("disc").fit(known.images, known.grades, masks=known.masks)
-        >>> len(grader.reference_grades_)
-        10
         """
-        given = Photographs.given(images, masks, eyes, cups)
-        values, codes = self._check_labels(given, grades, groups)
+        inputs = Inputs.of(images, masks, eyes, cups).refuse_empty()
+        given_grades = self._check_labels(inputs, grades, groups)
         # A failed fit must not leave new features beside an old regressor.
         fitted, saw_grades = clone(self), False
-        if given.are_measured:
+        if inputs.are_measured:
             fitted.features_ = self._fitted_features()
         else:
-            fitted.features_, saw_grades = given.fit_features(
-                fitted._new_features(), values, self.n_jobs
-            )
-        measured, vectors, values = fitted._read_references(given, grades)
-        fitted.regressor_ = fit_with_groups(fitted._new_regressor(), vectors, values, codes)
-        fitted.reference_grades_, fitted.reference_cups_ = values, stack_cups(measured)
-        tuner = None if saw_grades else tuner_of(fitted.regressor_)
-        if tuner is None:
-            held_out = fitted._hold_out(vectors, codes, given if saw_grades else None)
-        else:
-            held_out = tuner.calibration_.held_out
-        fitted._calibrate(held_out, measured, codes, infer_classes(values))
-        if tuner is not None:
-            fitted.out_of_fold_grades_ = tuner.out_of_fold_grades_
-        self.__dict__.update({k: value for k, value in vars(fitted).items() if k.endswith("_")})
+            features = fitted._new_features()
+            fitted.features_, saw_grades = fit_features(features, inputs, given_grades, self.n_jobs)
+        fitted._fit_regressor(
+            fitted._read_examples(inputs, grades, groups), inputs if saw_grades else None
+        )
+        vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
         return self
 
     @one_blas_thread()
@@ -220,36 +207,16 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
         -------
         ImageGrader
             Its references are this one's, with their grades on the local scale, then the new.
-
-        Examples
-        --------
-        >>> from srcl import ImageGrader
-        >>> from srcl.datasets import make_discs
-        >>> old, local = make_discs(20, size=64, random_state=0), make_discs(12, size=64)
-        >>> grader = ImageGrader("disc").fit(old.images, old.grades, masks=old.masks)
-        >>> len(grader.adapt(local.images, local.grades, masks=local.masks).reference_grades_)
-        32
         """
-        check_is_fitted(self)
-        given = Photographs.given(images, masks, eyes, cups)
-        check_enough_grades(len(given))
-        _, codes = self._check_labels(given, grades, groups)
-        measured, vectors, values = self._read_references(given, grades)
-        adapted, n_earlier = copy.copy(self), len(self.reference_grades_)
-        adapted.regressor_, held_out = adapt_regressor(
-            self.regressor_,
-            self.reference_grades_,
-            self.out_of_fold_grades_,
-            vectors,
-            values,
-            groups=codes,
-            limits=self._limits(),
-            tuner=self._default_regressor(),
-        )
-        adapted.reference_grades_ = adapted.regressor_.reference_grades_
-        adapted.reference_cups_ = stack_cups(measured, self.reference_cups_, n_earlier)
-        earlier = self.grade_classes_ if self.classes is None else None
-        adapted._calibrate(held_out, measured, codes, infer_classes(values, earlier))
+        inputs = Inputs.of(images, masks, eyes, cups)
+        check_enough_grades(len(inputs))
+        self._fitted()._check_labels(inputs, grades, groups)
+        local = self._read_examples(inputs, grades, groups)
+        is_tuned = isinstance(self.regressor, SRCLRegressorCV)
+        tuner = self.regressor._local_tuner() if is_tuned else self._default_regressor()
+        tuner.set_params(n_jobs=self.n_jobs)
+        adapted = self._adapt(local.vectors, local.grades, local.groups, tuner)
+        adapted._note(local.measured, self.reference_cups_, len(self.reference_grades_))
         return adapted
 
     @one_blas_thread()
@@ -257,119 +224,196 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
         """Fit `features_` alone, so that `measure` can read the references one at a time.
 
         Images that cannot be used are passed over, and any earlier fit is forgotten.
+        """
+        inputs = Inputs.of(images, masks, eyes).refuse_empty()
+        features, _ = fit_features(self._new_features(), inputs, None, self.n_jobs)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self.features_ = features
+        return self
+
+    @one_blas_thread()
+    def measure(
+        self,
+        images: Images,
+        *,
+        masks: Masks = None,
+        cups: Masks = None,
+        eyes: Eyes = None,
+        pictures: bool = False,
+    ) -> list[Measurement]:
+        """Read each image once, for any number of later calls. A bad image never raises.
 
         Parameters
         ----------
         images, masks, eyes
             As in `fit`.
+        cups : sequence of arrays, paths or None, optional
+            For images that will be references. For masks with two levels, pass them again here.
+        pictures : bool, default=False
+            Also keep small pictures, for a report.
 
         Returns
         -------
-        self
-
-        Examples
-        --------
-        >>> from srcl import ImageGrader
-        >>> from srcl.datasets import make_discs
-        >>> known = make_discs(8, size=64, random_state=0)
-        >>> grader = ImageGrader("disc").fit_features(known.images, masks=known.masks)
-        >>> measured = grader.measure(known.images, masks=known.masks)
-        >>> grader.fit(measured[:6], known.grades[:6]).predict(measured[6:]).shape
-        (2,)
+        list of srcl.features.Measurement
+            That of a bad image has an `error`.
         """
-        given = Photographs.given(images, masks, eyes)
-        features, _ = given.fit_features(self._new_features(), None, self.n_jobs)
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self.features_, self.framings_ = features, []
-        return self
+        return self._measure(Inputs.of(images, masks, eyes, cups), pictures=pictures)
 
-    def score(
-        self,
-        images: Images,
-        grades: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        *,
-        masks: Masks = None,
-        eyes: Eyes = None,
-    ) -> float:
-        """Return R squared, as scikit-learn's regressors do.
+    def predict_integral(
+        self, images: Images, *, masks: Masks = None, eyes: Eyes = None
+    ) -> NDArray[np.int64]:
+        """Return the ceiling of each grade, which is how cataract protocols report it."""
+        return ceiling(self.predict(images, masks=masks, eyes=eyes)).astype(np.int64)
 
-        Parameters
-        ----------
-        images, grades, masks, eyes
-            As in `fit`.
-        sample_weight : array-like of shape (n_images,), optional
+    @one_blas_thread()
+    def predict_outlines(
+        self, images: Images, *, masks: Masks = None, eyes: Eyes = None
+    ) -> list[Outlines]:
+        """Return each image's disc and cup. The model must have been fitted with cups.
 
-        Returns
-        -------
-        float
-
-        Examples
-        --------
-        >>> import srcl
-        >>> known = srcl.datasets.make_discs(10, size=64, random_state=0)
-        >>> grader = srcl.ImageGrader("disc").fit(known.images, known.grades, masks=known.masks)
-        >>> grader.score(known.images, known.grades, masks=known.masks) > 0.9
-        True
+        The cup is the references' cups under the weights that gave the grade, and its height
+        agrees with that grade.
         """
-        from sklearn.metrics import r2_score  # Slow to import, and grading never needs it.
-
-        predicted = self.predict(images, masks=masks, eyes=eyes)
-        manual = as_numbers(grades, self.grade_classes_, "grades")
-        return float(r2_score(manual, predicted, sample_weight=sample_weight))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "regressor_")
+        if (cups := self._fitted().reference_cups_) is None:
+            raise ValueError("This model has no cups to draw from. Fit or adapt it with cups=.")
+        inputs = Inputs.of(images, masks, eyes).refuse_empty()
+        measured, found = self._measure(inputs), []
+        for rows, coded in self._code_all(inputs, measured):
+            means = mean_cups(cups, coded.explanation and coded.explanation.weights, len(rows))
+            for row, cup, grade in zip(rows, means, coded.grades, strict=True):
+                found.append(outline(cup, grade, measured[row].frame, inputs.masks[row]))  # type: ignore[arg-type]
+        return found
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
 
-    def _limits(self) -> Limits:
-        task = TASKS[check_choice(self.task, "task", tuple(TASKS))]
-        return limits_of(check_classes(self.classes), task.grade_range)
+    @property
+    def _task(self) -> Task:
+        if self.task is None and self.features is not None:
+            return _NO_TASK
+        return TASKS[check_choice(self.task, "task", tuple(TASKS))]
+
+    def _measure(self, inputs: Inputs, *, pictures: bool = False) -> list[Measurement]:
+        found = measure(self._fitted_features(), inputs, self.n_jobs, pictures=pictures)
+        if all(cup is None for cup in inputs.cups):
+            return found
+        work = zip(found, inputs.masks, inputs.cups, strict=True)
+        return run_tasks(lambda arguments: with_cup(*arguments), work, self.n_jobs)
+
+    @one_blas_thread()
+    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> tuple[NDArray[Any], Floats]:
+        inputs = Inputs.of(images, masks, eyes).refuse_empty()
+        measured = self._fitted()._measure(inputs)
+        grades = [coded.grades for _, coded in self._code_all(inputs, measured)]
+        return inputs.stack(measured), np.concatenate(grades)
+
+    def _code_all(
+        self, inputs: Inputs, measured: list[Measurement]
+    ) -> Iterator[tuple[list[int], Coded]]:
+        """Refuse bad images, yield the parts, and then warn of all that `assess` would hold."""
+        inputs.refuse_bad(measured)
+        doubts = []
+        for rows, vectors in self._parts(measured):
+            yield rows, (coded := self._code(vectors))
+            doubts += coded.doubts
+        inputs.warn_of([[*m.warnings, *more] for m, more in zip(measured, doubts, strict=True)])
+        warn_user(*model_caveats(self.calibration_), *self._batch_caveats(measured))
+
+    def _framing_caveats(self, measured: Sequence[Measurement]) -> list[str]:
+        return framing_caveats(measured, self.framings_)
 
     def _takes_cups(self) -> bool:
-        return TASKS[self.task].has_disc and self.classes is None
+        return self._task.has_disc and self.classes is None
 
-    def _check_labels(
-        self, given: Photographs, grades: Any, groups: Any
-    ) -> tuple[Floats | None, Indices | None]:
+    def _check_labels(self, inputs: Inputs, grades: Any, groups: Any) -> Floats | None:
         """Refuse bad grades and groups before any image is read. Return the grades if all given."""
-        limits = self._limits()
+        limits, takes_cups = self._limits(), self._takes_cups()
         numbers = as_numbers(grades, check_classes(self.classes), "grades")
-        has_cups = self._takes_cups()
-        if not has_cups and any(cup is not None for cup in given.cups):
+        if not takes_cups and "cups" in inputs.regions():
             raise ValueError("cups go with task='disc', whose grade is a ratio and not a class.")
-        may_come = [has_cups and (given.are_measured or i.mask is not None) for i in given.inputs]
+        may_come = [takes_cups and (inputs.are_measured or m is not None) for m in inputs.masks]
         stand_ins = [limits[0] if is_coming else None for is_coming in may_come]
-        values = complete_grades(numbers, stand_ins, limits, len(given))
-        codes = None if groups is None else as_group_codes(groups, len(given))
+        values = complete_grades(numbers, stand_ins, limits, len(inputs))
+        as_group_codes(groups, len(inputs))
         is_whole = grades is not None and np.array_equal(values, np.ravel(np.array(numbers, float)))
-        return values if is_whole else None, codes
+        return values if is_whole else None
 
-    def _read_references(
-        self, given: Photographs, grades: Any
-    ) -> tuple[list[Measurement], NDArray[Any], Floats]:
+    def _read_examples(self, inputs: Inputs, grades: Any, groups: Any) -> _Examples:
         if self._takes_cups() and isinstance(self.features_, DiscFeatures):
-            given = given.with_cups_in_masks()
-        measured = given.measure(self.features_, self.n_jobs)
-        vectors = (
-            given.stack(measured) if given.are_measured else stack_vectors(measured, given.images)
-        )
+            pairs = zip(inputs.masks, inputs.cups, strict=True)
+            inputs = replace(inputs, cups=[mask if cup is None else cup for mask, cup in pairs])
+        measured = self._measure(inputs)
+        vectors = inputs.stack(measured)
+        if not inputs.are_measured:
+            inputs.warn_of([item.warnings for item in measured])
         numbers = as_numbers(grades, check_classes(self.classes), "grades")
         ratios = (item.cup_ratio for item in measured)
-        return measured, vectors, complete_grades(numbers, ratios, self._limits(), len(given))
+        values = complete_grades(numbers, ratios, self._limits(), len(inputs))
+        originals = find_copies(measured)
+        if (originals == np.arange(len(inputs))).all():
+            codes = None if groups is None else as_group_codes(groups, len(inputs))
+            return _Examples(measured, vectors, values, codes)
+        return _Examples(measured, vectors[originals], values, join_groups(groups, originals))
+
+    def _fit_regressor(self, known: _Examples, refit_on: Inputs | None) -> None:
+        """Features that saw a grade flatter its error, so they are fitted again on `refit_on`."""
+        measured, vectors, grades, groups = known
+        rows, patients = count_once(vectors, grades, groups)
+        regressor = fit_with_groups(self._new_regressor(), vectors, grades, groups)
+        if len(rows) < len(grades) and not can_explain(regressor):
+            # Only srcl's own regressors pass over copies themselves.
+            regressor = fit_with_groups(regressor, vectors[rows], grades[rows], patients[rows])
+        steps, _, tuner = unwrap(regressor)
+        is_honest = refit_on is None and all(type(step) in UNSUPERVISED for step in steps)
+        is_held_out = is_honest and isinstance(tuner, SRCLRegressorCV)
+        held_out = tuner.calibration_.held_out if is_held_out else self._hold_out(known, refit_on)
+        classes = infer_classes(grades[rows])
+        self._calibrate(regressor, grades, held_out, patients[held_out.rows], classes)
+        if is_held_out:
+            self.out_of_fold_grades_ = tuner.out_of_fold_grades_
+        self._note(measured)
+
+    def _hold_out(self, known: _Examples, refit_on: Inputs | None) -> HeldOut:
+        _, vectors, grades, groups = known
+        if len(count_once(vectors, grades, groups).rows) == 1:
+            return HeldOut.from_folds([], [])
+        random = check_random_state(self.random_state)
+        folds, predicted = make_folds(_CALIBRATION_FOLDS, vectors, grades, groups, random), []
+        for fold in folds:
+            if refit_on is not None:
+                seen = refit_on.take(fold.train)
+                features, _ = fit_features(self.features, seen, grades[fold.train], self.n_jobs)
+                vectors = refit_on.stack(measure(features, refit_on, self.n_jobs))
+            predicted.append(grade_fold(self._new_regressor(), fold, vectors, grades, groups))
+        return HeldOut.from_folds(folds, predicted)
+
+    def _note(
+        self,
+        measured: Sequence[Measurement],
+        earlier_cups: Floats | None = None,
+        n_earlier: int = 0,
+    ) -> None:
+        """Keep the references' cups, and how they were framed."""
+        self.reference_cups_ = stack_cups(measured, earlier_cups, n_earlier)
+        self.framings_ = sorted({item.framing for item in measured if item.framing})
+
+    def _fitted_features(self) -> Any:
+        if not hasattr(self, "features_"):
+            raise NotFittedError("Call fit or fit_features on this ImageGrader first.")
+        return self.features_
 
     def _new_features(self) -> Any:
-        task = TASKS[check_choice(self.task, "task", tuple(TASKS))]
+        task = self._task
         effective_n_jobs(self.n_jobs)
         return task.make_features(self.random_state) if self.features is None else self.features
 
     def _new_regressor(self) -> Any:
-        return self._default_regressor() if self.regressor is None else clone(self.regressor)
+        if self.regressor is None:
+            return self._default_regressor()
+        return with_threads(clone(self.regressor), self.n_jobs)
 
     def _default_regressor(self) -> SRCLRegressorCV:
         is_pixels = isinstance(self.features_, DiscFeatures) and self.features_.kind == "pixels"
@@ -379,61 +423,38 @@ class ImageGrader(AnswersMixin, RegressorMixin, BaseEstimator):
             random_state=self.random_state,
         )
 
-    def _hold_out(
-        self, vectors: NDArray[Any], groups: Indices | None, refit_on: Photographs | None
-    ) -> HeldOut:
-        """Features that saw a grade flatter its error, so those are fitted again in each fold."""
-        grades, random = self.reference_grades_, check_random_state(self.random_state)
-        folds: list[TuningFold] = []
-        if len(grades) > 1:
-            folds = make_folds(_CALIBRATION_FOLDS, grades[:, None], grades, groups, random)
-        predicted = []
-        for fold in folds:
-            if refit_on is not None:
-                known = refit_on.take(fold.train)
-                features, _ = known.fit_features(self.features, grades[fold.train], self.n_jobs)
-                vectors = refit_on.stack(refit_on.measure(features, self.n_jobs))
-            predicted.append(grade_fold(self._new_regressor(), fold, vectors, grades, groups))
-        return HeldOut.from_folds(folds, predicted)
 
-    def _calibrate(
-        self,
-        held_out: HeldOut,
-        measured: Sequence[Measurement],
-        groups: Indices | None,
-        inferred_classes: list[Any] | None,
-    ) -> None:
-        grades = self.reference_grades_
-        self._adopt_classes(check_classes(self.classes) or inferred_classes)
-        self.framings_ = sorted({item.framing for item in measured if item.framing})
-        self.out_of_fold_grades_ = held_out.by_reference(len(grades))
-        self.calibration_errors_ = absolute_errors(held_out, grades)
-        self.calibration_ = calibrate(
-            held_out,
-            grades,
-            limits=self._limits(),
-            space=ReferenceSpace.of(self.regressor_),
-            groups=groups,
-            class_grades=self.class_grades_,
+def as_grader(model: Any) -> ImageGrader:
+    """Return any of srcl's models, fitted or not, as the one kind that the commands work with.
+
+    A regressor becomes a grader of the task "table", and a pipeline's first steps its features.
+    """
+    if isinstance(model, ImageGrader):
+        return model
+    steps, core, search = unwrap(model)
+    last = core if search is None else search
+    if not isinstance(last, SRCLRegressor | SRCLRegressorCV):
+        raise TypeError(
+            f"A {type(last).__name__} does not grade: a model is an ImageGrader, or one of srcl's "
+            "regressors, alone or at the end of a Pipeline."
         )
-        self.calibrated_ = True
-
-    def _adopt_classes(self, classes: list[Any] | None) -> None:
-        self.grade_classes_, self.class_grades_ = classes, class_grades(classes)
-
-    def _restore(self) -> None:
-        """Complete a model that was saved in format 1."""
-        if hasattr(self, "regressor_") and not hasattr(self, "calibration_"):
-            self._adopt_classes(infer_classes(self.reference_grades_))
-            self.calibration_ = calibrate_format_1(self)
-            self.calibrated_, self.reference_cups_ = True, None
-
-    def _assessor(self) -> Assessor:
-        check_is_fitted(self)
-        regressor = self.regressor_
-        if self.regressor is None:  # It follows today's `n_jobs`, which may be new since `fit`.
-            regressor = copy.copy(regressor).set_params(n_jobs=self.n_jobs)
-        # A format 1 model may hold grades that its task now refuses.
-        low, high = self._limits()
-        limits = min(low, self.reference_grades_.min()), max(high, self.reference_grades_.max())
-        return Assessor(regressor, self.calibration_, self.grade_classes_, limits, self.calibrated_)
+    head = make_pipeline(*steps) if steps else None
+    settings = {k: v for k, v in last.get_params().items() if k in ("classes", "random_state")}
+    grader = ImageGrader("table", features=head, regressor=last, n_jobs=last.n_jobs, **settings)
+    if not last.__sklearn_is_fitted__():
+        return grader
+    # The features check the columns, and hand on plain arrays.
+    regressor, columns = copy.copy(last), TableFeatures()
+    columns.n_features_in_ = last.n_features_in_
+    if (names := vars(regressor).pop("feature_names_in_", None)) is not None:
+        columns.feature_names_in_ = names
+    grader.features_ = columns if head is None else head
+    grader._note([])
+    if isinstance(last, SRCLRegressor):
+        nothing = HeldOut.from_folds([], [])
+        grader._calibrate(regressor, last.reference_grades_, nothing, nothing.rows, None)
+        return grader
+    grader.regressor_ = regressor
+    for name in ("reference_grades_", "out_of_fold_grades_", "grade_classes_", "calibration_"):
+        setattr(grader, name, getattr(last, name))
+    return grader

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import copy
+import warnings
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -21,11 +23,11 @@ from srcl._common.checks import (
     check_unless,
 )
 from srcl._runtime import effective_n_jobs, one_blas_thread
-from srcl.grading._assessor import Assessor
+from srcl.features._table import name_column
+from srcl.features._warn import warn_user
+from srcl.grading._copies import Counted, count_once
 from srcl.grading._grades import list_some
-from srcl.grading._tables import TableMixin, name_column
-from srcl.grading._warn import warn_user
-from srcl.grading.coding._alternation import READOUTS
+from srcl.grading.coding._alternation import READOUTS, Trace, alternate, solve_unconstrained
 from srcl.grading.coding._distances import (
     Distance,
     Floats,
@@ -34,10 +36,9 @@ from srcl.grading.coding._distances import (
     check_features,
 )
 from srcl.grading.coding._paper import published_settings
-from srcl.grading.coding._predictor import Predictor
-from srcl.grading.coding._references import ReferenceSet
+from srcl.grading.coding._references import Queries, ReferenceSet
 from srcl.grading.coding._scales import Scales, find_outliers, limit_outliers, measure_scales
-from srcl.grading.coding._weights import METHODS, Objective
+from srcl.grading.coding._weights import METHODS, Coder, Objective
 from srcl.grading.explanation import Explanation
 from srcl.grading.uncertainty._shift import ShiftTest
 
@@ -50,7 +51,7 @@ _MOST_FOR_ALL_REFERENCES = 1000
 AUTO_NEIGHBORS = 300
 
 
-class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
+class SRCLRegressor(RegressorMixin, BaseEstimator):
     """Grade an image from the graded references that reconstruct it.
 
     For features x, references R with grades g, and distances d from x to each
@@ -111,6 +112,8 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
     ----------
     references_ : ndarray of shape (n_references, n_features)
     reference_grades_ : ndarray of shape (n_references,)
+    counted_rows_ : ndarray of int or None
+        The references in use, if some repeat another's features and grade and so get no weight.
     center_ : ndarray of shape (n_features,)
         What is taken off all features; zeros unless `sum_penalty` is "auto".
     range_penalty_, distance_penalty_, l1_penalty_, group_penalty_, sum_penalty_ : float
@@ -201,12 +204,6 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
         Returns
         -------
         SRCLRegressor
-
-        Examples
-        --------
-        >>> from srcl import SRCLRegressor
-        >>> SRCLRegressor.from_paper("lens", "sdc").distance
-        'chi2'
         """
         return cls(**(published_settings(task, method) | overrides))
 
@@ -226,19 +223,12 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
         Returns
         -------
         self
-
-        Examples
-        --------
-        >>> from srcl import SRCLRegressor
-        >>> model = SRCLRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 2, 3])
-        >>> model.reference_grades_
-        array([1., 2., 3.])
         """
         self._check_parameters()
-        features, grades = _validate_references(self, X, y, self._distance_in_use())
-        codes = as_group_codes(groups, len(grades))
-        self._adopt(features, grades, self._measure(features, grades, codes))
-        self._restore()
+        features, grades = validate_references(self, X, y, self._distance_in_use())
+        counted = count_once(features, grades, as_group_codes(groups, len(grades)))
+        self._adopt(features, grades, counted, self._scales(features, grades, counted))
+        self._prepare()
         return self
 
     @one_blas_thread()
@@ -253,16 +243,9 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
             Grades within the references' range.
-
-        Examples
-        --------
-        >>> from srcl import SRCLRegressor
-        >>> model = SRCLRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 2, 3])
-        >>> model.predict([[0.9, 0.1]]).round()
-        array([2.])
         """
-        features = self._validate_images(X)
-        return self._predictor().predict(features)
+        runs = self._code(self._validate_images(X))
+        return np.concatenate([trace.history(self.readout)[:, -1].copy() for *_, trace in runs])
 
     @one_blas_thread()
     def explain(self, X: ArrayLike) -> Explanation:
@@ -277,16 +260,27 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
         Explanation
             It holds two values per image and reference, so explain a large
             archive in parts.
-
-        Examples
-        --------
-        >>> from srcl import SRCLRegressor
-        >>> model = SRCLRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 2, 3])
-        >>> model.explain([[0.9, 0.1]]).references(0, top=1)
-        array([1])
         """
         features = self._validate_images(X)
-        return self._predictor().explain(features, self.familiar_distance_)
+        weights, initial_weights = np.zeros((2, len(features), len(self.references_)))
+        parts = []
+        for rows, queries, trace in self._code(features):
+            cells = rows if queries.columns is None else (rows[:, None], queries.columns)
+            weights[cells], initial_weights[cells] = trace.weights, trace.initial_weights
+            nearest = np.sqrt(queries.squared_euclidean.min(axis=1))
+            is_degenerate = trace.degenerate(self.readout)
+            parts.append((trace.history(self.readout), trace.raw_grades, is_degenerate, nearest))
+        history, raw_grades, degenerate, nearest = map(np.concatenate, zip(*parts, strict=True))
+        return Explanation(
+            grades=history[:, -1].copy(),
+            weights=weights,
+            initial_weights=initial_weights,
+            reference_grades=self.reference_grades_.copy(),
+            history=history,
+            raw_grades=raw_grades,
+            degenerate=degenerate,
+            unfamiliar=nearest > self.familiar_distance_,
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_reference_set")
@@ -329,11 +323,13 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
             return None
         return int(self.n_neighbors)
 
-    def _measure(self, features: Floats, grades: Floats, groups: NDArray[np.intp]) -> Scales:
+    def _scales(self, features: Floats, grades: Floats, counted: Counted) -> Scales:
         bandwidth = None if self.bandwidth == "auto" else float(self.bandwidth)
-        return measure_scales(features, grades, groups, self._distance_in_use(), bandwidth)
+        rows = counted.rows if len(counted.rows) < len(grades) else slice(None)
+        known = features[rows], grades[rows], counted.groups[rows]
+        return measure_scales(*known, self._distance_in_use(), bandwidth)
 
-    def _adopt(self, features: Floats, grades: Floats, scales: Scales) -> None:
+    def _adopt(self, features: Floats, grades: Floats, counted: Counted, scales: Scales) -> None:
         """Set the public fitted state, which is what a model file holds."""
         auto = scales.auto_penalties(self.method)
 
@@ -352,18 +348,15 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
         centers = self.sum_penalty == "auto"
         self.center_ = scales.center if centers else np.zeros(features.shape[1])
         self.bandwidth_ = scales.bandwidth
-        self.n_neighbors_ = self._neighbors_in_use(len(grades))
+        self.n_neighbors_ = self._neighbors_in_use(len(counted.rows))
+        self.counted_rows_ = counted.rows if len(counted.rows) < len(grades) else None
         self.familiar_distance_ = scales.familiar_distance
 
-    def _assessor(self) -> Assessor:
-        unnamed = copy.copy(self)
-        unnamed.__dict__.pop("feature_names_in_", None)  # Its columns have been checked by then.
-        return Assessor(unnamed)
-
-    def _restore(self) -> None:
-        """Rebuild what is derived from the public fitted state."""
+    def _prepare(self) -> None:
+        """Build what is derived from the public fitted state."""
         distances = SquaredDistances(self._distance_in_use(), self.references_, self.bandwidth_)
-        self._shift_test = ShiftTest(self.references_, self.reference_grades_)
+        counted = slice(None) if self.counted_rows_ is None else self.counted_rows_
+        self._shift_test = ShiftTest(self.references_[counted], self.reference_grades_[counted])
         self._reference_set = ReferenceSet(
             self.references_, self.center_, self.sum_penalty_, distances
         )
@@ -387,21 +380,30 @@ class SRCLRegressor(TableMixin, RegressorMixin, BaseEstimator):
         check_features(self._distance_in_use(), features)
         return features
 
-    def _predictor(self) -> Predictor:
-        return Predictor(
-            self._reference_set,
-            self.reference_grades_,
-            self._objective(),
-            range_penalty=self.range_penalty_,
-            iterations=self.range_iterations if self.range_penalty_ else 0,
-            tol=self.tol,
-            readout=self.readout,
-            n_neighbors=self.n_neighbors_,
-            n_jobs=self.n_jobs,
-        )
+    def _code(self, features: Floats) -> Iterator[tuple[NDArray[np.intp], Queries, Trace]]:
+        """Yield, part by part, the images' rows and queries, and their run of iterations."""
+        coder, done = Coder(self._objective(), self.n_jobs), 0
+        for queries in self._reference_set.query(features, self.n_neighbors_, self.counted_rows_):
+            problem = self._reference_set.problem(queries, self.reference_grades_)
+            trace = alternate(
+                coder,
+                problem,
+                solve_unconstrained(coder, problem),
+                range_penalty=self.range_penalty_,
+                iterations=self.range_iterations if self.range_penalty_ else 0,
+                tol=self.tol,
+            )
+            yield np.arange(done, done := done + len(trace.weights)), queries, trace
+        if coder.n_unconverged:
+            warnings.warn(
+                f"The sparse group solver reached its iteration limit {coder.n_unconverged} "
+                "time(s), so some grades are approximate. Raise distance_penalty or l1_penalty.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
 
 
-def _validate_references(
+def validate_references(
     estimator: BaseEstimator, X: ArrayLike, y: ArrayLike, distance: Distance
 ) -> tuple[Floats, Floats]:
     """Checked copies, so that later changes to the caller's arrays leave the model alone."""

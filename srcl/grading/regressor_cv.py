@@ -2,46 +2,34 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from srcl._common.checks import (
-    as_grades,
-    as_group_codes,
-    check_choice,
-    check_integer,
-)
+from srcl._common.checks import as_grades, as_group_codes, check_choice, check_integer
 from srcl._runtime import one_blas_thread
-from srcl.grading._assessor import Assessor
-from srcl.grading._grades import (
-    Classes,
-    as_numbers,
-    check_classes,
-    check_range,
-    class_grades,
-    infer_classes,
-    limits_of,
-)
-from srcl.grading._tuned_answers import TunedAnswersMixin
+from srcl.features._inputs import Inputs
+from srcl.features._measurement import Measurement
+from srcl.features._table import measure_rows
+from srcl.grading._copies import Counted, count_once
+from srcl.grading._grader import Eyes, Grader, Masks
+from srcl.grading._grades import Classes, as_numbers, check_classes, check_range, infer_classes
+from srcl.grading._pipelines import with_threads
 from srcl.grading.coding._distances import Distance, Floats
 from srcl.grading.coding._scales import Scales
 from srcl.grading.coding._weights import METHODS
-from srcl.grading.regressor import AUTO_NEIGHBORS, SRCLRegressor, _validate_references
-from srcl.grading.tuning._folds import Indices, TuningFold, make_folds
+from srcl.grading.regressor import AUTO_NEIGHBORS, SRCLRegressor, validate_references
+from srcl.grading.tasks import TASKS, Task
+from srcl.grading.tuning._folds import TuningFold, make_folds
 from srcl.grading.tuning._search import MOST_SEARCHED, SettingsSearch
-from srcl.grading.tuning._trials import Candidate, Trials
-from srcl.grading.uncertainty._adaptation import adapt_regressor, check_enough_grades
-from srcl.grading.uncertainty._calibration import absolute_errors, calibrate, calibrate_format_1
+from srcl.grading.tuning._trials import Candidate, HeldOutRuns
 from srcl.grading.uncertainty._held_out import HeldOut
-from srcl.grading.uncertainty._neighbors import ReferenceSpace
 
 __all__ = ["SRCLRegressorCV"]
 
@@ -50,7 +38,7 @@ _MOST_FOR_DENSE_METHODS = 600
 _DENSE_METHODS = ("llc", "ssgl")
 
 
-class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
+class SRCLRegressorCV(Grader):
     """`SRCLRegressor` with its settings chosen by cross-validation on the references.
 
     It picks the method, penalties, number of range iterations and readout. Among
@@ -83,17 +71,13 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
 
     Attributes
     ----------
-    best_estimator_ : SRCLRegressor
-        The choice, fitted on all references. After `adapt`, the blend of two models.
     best_params_ : dict
-        Its tuned parameters; empty after `adapt`.
+        The tuned parameters of `best_estimator_`; empty after `adapt`.
     reference_grades_ : ndarray of shape (n_references,)
     out_of_fold_grades_ : ndarray of shape (n_references,)
         Each reference's grade from the other folds, under `best_params_`. NaN
-        where it was never held out: a sample of at most 1,000 is.
-    calibration_errors_ : ndarray
-        The sorted absolute errors of the held-out grades.
-    grade_classes_, class_grades_, calibrated_
+        for a copy, and past a sample of 1,000.
+    grade_classes_ : list or None
         As in `ImageGrader`.
     cv_results_ : dict of lists
         The parameters, "mean_absolute_error" and "sparsity" of each candidate that
@@ -163,35 +147,30 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
         Returns
         -------
         self
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from srcl import SRCLRegressorCV
-        >>> X = np.random.default_rng(0).uniform(size=(30, 2))
-        >>> SRCLRegressorCV("sc").fit(X, X[:, 0]).best_params_["method"]
-        'sc'
         """
         self._check_parameters()
-        classes = check_classes(self.classes)
-        features, grades = _validate_references(self, X, as_numbers(y, classes, "y"), self.distance)
-        check_range(grades, limits_of(classes), "y")
-        codes = as_group_codes(groups, len(grades))
-        model = self._regressor()
-        if self.n_neighbors == "auto" and len(grades) > MOST_SEARCHED:
+        numbers = as_numbers(y, check_classes(self.classes), "y")
+        features, grades = validate_references(self, X, numbers, self.distance)
+        check_range(grades, self._limits(), "y")
+        codes = None if groups is None else as_group_codes(groups, len(grades))
+        counted, model = count_once(features, grades, codes), self._untuned()
+        if self.n_neighbors == "auto" and len(counted.rows) > MOST_SEARCHED:
             model.n_neighbors = AUTO_NEIGHBORS
-        scales = model._measure(features, grades, codes)
-        model._adopt(features, grades, scales)
-        model._restore()
-        if len(grades) == 1:
-            held_out = self._keep_untuned(model.set_params(method=self._methods()[0]))
+        scales = model._scales(features, grades, counted)
+        model._adopt(features, grades, counted, scales)
+        model._prepare()
+        if len(counted.rows) == 1:
+            # One reference leaves nothing to hold out, and every setting gives its grade.
+            self.best_params_, self.cv_results_ = {"method": self._methods()[0]}, {}
+            winner = unseen = HeldOut.from_folds([], [])
         else:
             rng = check_random_state(self.random_state)
-            folds = make_folds(self.cv, features, grades, None if groups is None else codes, rng)
-            held_out = self._tune(model, scales, folds, codes)
-        model.set_params(**self.best_params_)._adopt(features, grades, scales)
-        self.best_estimator_: Any = model
-        self._calibrate(held_out, codes, classes or infer_classes(grades))
+            folds = make_folds(self.cv, features, grades, codes, rng)
+            winner, unseen = self._tune(model, scales, folds, counted)
+        model.set_params(**self.best_params_)._adopt(features, grades, counted, scales)
+        classes = infer_classes(grades[counted.rows])
+        self._calibrate(model, grades, unseen, counted.groups[unseen.rows], classes)
+        self.out_of_fold_grades_ = winner.by_reference(len(grades))
         return self
 
     @one_blas_thread()
@@ -208,75 +187,51 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
         Returns
         -------
         SRCLRegressorCV
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from srcl import SRCLRegressorCV
-        >>> X = np.random.default_rng(0).uniform(size=(50, 2))
-        >>> model = SRCLRegressorCV("sc").fit(X[:30], X[:30, 0])
-        >>> model.adapt(X[30:], X[30:, 0] + 2).predict([[0.5, 0.5]]).round(1)
-        array([2.5])
         """
-        features, classes = self._validate_images(X), check_classes(self.classes)
-        grades = as_grades("y", as_numbers(y, classes, "y"), length=len(features))
-        check_range(grades, limits_of(classes), "y")
-        check_enough_grades(len(grades))
-        codes = as_group_codes(groups, len(grades))
-        adapted = copy.copy(self)
-        adapted.best_estimator_, held_out = adapt_regressor(
-            self.best_estimator_,
-            self.reference_grades_,
-            self.out_of_fold_grades_,
-            features,
-            grades,
-            groups=codes,
-            limits=limits_of(classes),
-            tuner=clone(self).set_params(cv=self.cv if isinstance(self.cv, int) else 10),
+        features = self._validate_images(X)
+        grades = as_grades(
+            "y", as_numbers(y, check_classes(self.classes), "y"), length=len(features)
         )
+        check_range(grades, self._limits(), "y")
+        codes = None if groups is None else as_group_codes(groups, len(grades))
+        adapted = self._adapt(features, grades, codes, self._local_tuner())
         adapted.best_params_, adapted.cv_results_ = {}, {}
-        adapted._calibrate(held_out, codes, classes or infer_classes(grades, self.grade_classes_))
-        adapted.out_of_fold_grades_ = held_out.by_reference(len(adapted.reference_grades_))
         return adapted
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "best_estimator_")
+    def predict(self, X: ArrayLike) -> Floats:  # type: ignore[override]
+        """Return one grade for each row of features, within the references' range."""
+        return self._grade(X, None, None)[1]
+
+    @property
+    def best_estimator_(self) -> Any:
+        """The choice, fitted on all references. After `adapt`, the blend of two models."""
+        return self.regressor_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.distance == "chi2"
         return tags
 
-    def _calibrate(self, held_out: HeldOut, groups: Indices, classes: list[Any] | None) -> None:
-        self._adopt_grades(classes)
-        self.calibration_errors_ = absolute_errors(held_out, self.reference_grades_)
-        self.calibration_ = calibrate(
-            held_out,
-            self.reference_grades_,
-            limits=limits_of(check_classes(self.classes)),
-            space=ReferenceSpace.of(self.best_estimator_),
-            groups=groups,
-            class_grades=self.class_grades_,
-        )
+    @property
+    def _task(self) -> Task:
+        return TASKS["table"]
 
-    def _adopt_grades(self, classes: list[Any] | None) -> None:
-        self.reference_grades_ = self.best_estimator_.reference_grades_
-        self.grade_classes_, self.class_grades_ = classes, class_grades(classes)
-        self.calibrated_ = True
+    def _measure(self, inputs: Inputs) -> list[Measurement]:
+        return measure_rows(self, inputs) if len(inputs) else []
 
-    def _restore(self) -> None:
-        """Complete a model that was saved in format 1."""
-        if not hasattr(self, "calibration_"):
-            self._adopt_grades(infer_classes(self.best_estimator_.reference_grades_))
-            self.calibration_ = calibrate_format_1(self)
+    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> tuple[Floats, Floats]:
+        if masks is not None or eyes is not None:
+            raise ValueError("masks and eyes go with photographs, not with features.")
+        features = self._validate_images(images)
+        return features, with_threads(self.regressor_, self.n_jobs).predict(features)
 
-    def _assessor(self) -> Assessor:
-        limits = limits_of(check_classes(self.classes))
-        classes, calibration = self.grade_classes_, self.calibration_
-        return Assessor(self._best(), calibration, classes, limits, self.calibrated_)
+    def _local_tuner(self) -> Self:
+        """A splitter or a list of folds was meant for other rows than a clinic's."""
+        tuner: Self = clone(self).set_params(cv=self.cv if isinstance(self.cv, int) else 10)
+        return tuner
 
     def _check_parameters(self) -> None:
-        self._regressor()._check_parameters()
+        self._untuned()._check_parameters()
         self._methods()
         check_integer(self.max_range_iterations, "max_range_iterations", minimum=0, maximum=100)
         if not hasattr(self.cv, "split") and not np.iterable(self.cv):
@@ -298,7 +253,7 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
             check_choice(method, "Each of methods", METHODS)
         return tuple(dict.fromkeys(map(str, methods)))
 
-    def _regressor(self) -> SRCLRegressor:
+    def _untuned(self) -> SRCLRegressor:
         return SRCLRegressor(
             distance=self.distance,
             n_neighbors=self.n_neighbors,
@@ -307,24 +262,25 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
         )
 
     def _tune(
-        self, model: SRCLRegressor, scales: Scales, folds: list[TuningFold], groups: Indices
-    ) -> HeldOut:
+        self, model: SRCLRegressor, scales: Scales, folds: list[TuningFold], counted: Counted
+    ) -> tuple[HeldOut, HeldOut]:
+        """Return the held-out grades of the winner, and of what the other folds chose."""
         features, grades = model.references_, model.reference_grades_
         defaults = []
-        for method in self._methods(len(grades), model.n_neighbors_ or len(grades)):
-            model.set_params(method=method)._adopt(features, grades, scales)
+        for method in self._methods(len(counted.rows), model.n_neighbors_ or len(counted.rows)):
+            model.set_params(method=method)._adopt(features, grades, counted, scales)
             defaults.append(model._objective())
 
         def search(n_neighbors: int | None) -> SettingsSearch:
             make_trials = partial(
-                Trials,
+                HeldOutRuns,
                 model._reference_set,
                 grades,
                 n_neighbors=n_neighbors,
                 tol=model.tol,
                 n_jobs=self.n_jobs,
             )
-            return SettingsSearch(make_trials, folds, grades, groups)
+            return SettingsSearch(make_trials, folds, grades, counted.groups)
 
         scores = search(model.n_neighbors_).run(
             defaults,
@@ -337,7 +293,7 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
             neighbors = {"n_neighbors": model.n_neighbors}
             # Where the grade is linear in the features, dense weights gain from far references.
             is_dense = scores.trial(best).objective.method in _DENSE_METHODS
-            if is_dense and len(grades) <= _MOST_FOR_DENSE_METHODS:
+            if is_dense and len(counted.rows) <= _MOST_FOR_DENSE_METHODS:
                 on_all = search(None).run_only(scores.trial(best))
                 if on_all.outdoes(scores.errors[best]):
                     scores, best, neighbors = on_all, on_all.choose(), {"n_neighbors": None}
@@ -347,26 +303,11 @@ class SRCLRegressorCV(TunedAnswersMixin, RegressorMixin, BaseEstimator):
             "sparsity": scores.sparsity.tolist(),
         }
         winner = HeldOut(scores.rows, scores.grades[best])
-        self.out_of_fold_grades_ = winner.by_reference(len(grades))
         unseen = scores.grades[scores.choose_for_each_fold(), np.arange(len(scores.rows))]
-        return HeldOut(scores.rows, unseen)
-
-    def _keep_untuned(self, model: SRCLRegressor) -> HeldOut:
-        """One reference leaves nothing to hold out, and every setting gives its grade."""
-        self.best_params_ = {"method": model.method}
-        self.cv_results_ = {}
-        self.out_of_fold_grades_ = np.full(1, np.nan)
-        return HeldOut.from_folds([], [])
+        return winner, HeldOut(scores.rows, unseen)
 
     def _validate_images(self, X: ArrayLike) -> Floats:
-        check_is_fitted(self)
-        return validate_data(self, X, dtype=np.float64, order="C", reset=False)
-
-    def _best(self) -> Any:
-        """The chosen model on today's `n_jobs`, which may have been set since `fit`."""
-        model = copy.copy(self.best_estimator_)
-        model.n_jobs = self.n_jobs
-        return model
+        return validate_data(self._fitted(), X, dtype=np.float64, order="C", reset=False)
 
 
 def _tabulate(candidates: list[Candidate]) -> dict[str, list[Any]]:

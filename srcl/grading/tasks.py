@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import math
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from types import MappingProxyType
 from typing import Any
-
-__all__ = ["TASKS", "Task"]
 
 
 @dataclass(frozen=True)
 class Task:
-    """One kind of photograph and its grade. `srcl.TASKS` holds them by name.
+    """One kind of image and its grade. `srcl.TASKS` holds them by name.
 
     Attributes
     ----------
     features : str
-        The name of the default transformer in `srcl.features`.
+        The default transformer's dotted name below `srcl.features`. It is imported when needed.
     quantity : str
         What a grade is called in a report.
     grade_range : (float, float)
@@ -28,12 +26,8 @@ class Task:
         Whether the task's protocol also reports each grade rounded up.
     has_disc : bool
         Whether the photographs show an optic disc, and so have an eye side and a cup.
-
-    Examples
-    --------
-    >>> import srcl
-    >>> srcl.TASKS["disc"].quantity
-    'vertical cup-to-disc ratio'
+    takes_pictures : bool
+        False if an image is given as a row of numbers.
     """
 
     features: str
@@ -41,10 +35,20 @@ class Task:
     grade_range: tuple[float, float] = (-math.inf, math.inf)
     ceiling: bool = False
     has_disc: bool = False
+    takes_pictures: bool = True
+
+    @property
+    def features_class(self) -> Any:
+        return pkgutil.resolve_name(f"srcl.features.{self.features}")
+
+    @property
+    def summary(self) -> str:
+        """The first line of the features' docstring."""
+        return str(self.features_class.__doc__).partition("\n")[0]
 
     def make_features(self, random_state: Any = 0) -> Any:
         """Return the default transformer, not yet fitted."""
-        features = getattr(import_module("srcl.features"), self.features)()
+        features = self.features_class()
         if "random_state" in features.get_params():
             features.set_params(random_state=random_state)
         return features
@@ -55,5 +59,6 @@ TASKS: Mapping[str, Task] = MappingProxyType(
         "disc": Task("DiscFeatures", "vertical cup-to-disc ratio", (0.0, 1.0), has_disc=True),
         "lens": Task("LensFeatures", "nuclear cataract grade", (0.0, math.inf), ceiling=True),
         "texture": Task("BagOfWords"),
+        "table": Task("_table.TableFeatures", takes_pictures=False),
     }
 )

@@ -20,10 +20,10 @@ from sklearn.utils.extmath import randomized_svd
 
 import srcl
 from srcl.datasets._varied import draw_varied_disc
-from srcl.features import DiscFrame
 from srcl.features._pictures import mask_box
+from srcl.features.disc._frame import DiscFrame
 from srcl.features.disc._vectors import disc_patch, profiles
-from srcl.grading._projection import Projection
+from srcl.grading._pipelines import Projection
 from srcl.io.models._file import StoredModel, write_model
 
 OUTPUT = Path(__file__).parents[2] / "srcl" / "_starters" / "disc.srcl"
@@ -124,7 +124,7 @@ def build(eyes, n_candidates):
     regressor = srcl.SRCLRegressor(range_penalty=0, positive=True)
     grader.set_params(regressor=make_pipeline(projection, regressor))
     grader.fit([measured[row] for row in kept], None)
-    grader.calibrated_, grader.framings_ = False, []
+    grader.calibration_, grader.framings_ = replace(grader.calibration_, is_measured=False), []
     return StoredModel(
         grader,
         reference_names=[f"generated disc {index + 1}" for index in range(len(kept))],

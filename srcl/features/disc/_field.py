@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from srcl.features._filters import quantiles
 from srcl.features._pictures import (
     Box,
     Pixels,
     fit_within,
+    largest_piece,
     mask_box,
     pixel_centres,
     sample_pixels,
     whole_box,
 )
-from srcl.features._pieces import joined_to_border, largest_piece
 
 _SIDE = 160
 _DARK = 0.1  # Of the way from the surround's black to the lit retina.
@@ -50,7 +51,7 @@ def find_field(image: NDArray[Any]) -> Field:
         inside &= ~_dark_surround(planes.max(axis=0), inside)
     if not inside.all():
         # Pixels on the edge are part surround.
-        inside = ~_widened(joined_to_border(~largest_piece(inside)))
+        inside = ~_widened(_joined_to_border(~largest_piece(inside)))
     if np.count_nonzero(inside) < 0.01 * inside.size:
         inside = np.ones_like(inside)
     has_surround = int(inside[[0, 0, -1, -1], [0, -1, 0, -1]].sum()) <= 1
@@ -69,13 +70,18 @@ def _plain_surround(planes: Pixels) -> NDArray[np.bool_]:
     is_even = np.count_nonzero(np.abs(corners - colour[:, None]).max(axis=(1, 2)) < 0.006) >= 3
     if not is_even or colour.max() < 0.1:
         return np.zeros(planes.shape[1:], bool)
-    return joined_to_border(np.abs(planes - colour[:, None, None]).max(axis=0) < _COLOUR_TOLERANCE)
+    return _joined_to_border(np.abs(planes - colour[:, None, None]).max(axis=0) < _COLOUR_TOLERANCE)
 
 
 def _dark_surround(brightness: Pixels, inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     black, lit = quantiles(brightness[inside][::7], [0.01, 0.95])
     black = black if black < 0.2 * lit else 0
     return np.asarray(brightness <= black + _DARK * (lit - black))
+
+
+def _joined_to_border(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    pieces, _ = ndimage.label(np.pad(mask, 1, constant_values=True))
+    return np.asarray(pieces[1:-1, 1:-1] == pieces[0, 0])
 
 
 def _widened(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

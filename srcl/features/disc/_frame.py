@@ -1,13 +1,11 @@
 """The frame in which all discs are alike, and the map between it and a photograph."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage
 
-from srcl.features._pictures import Box, resample_mask, scale_box
+from srcl.features._pictures import Box, scale_box
 
 Floats = NDArray[np.float64]
 
@@ -24,7 +22,7 @@ class DiscFrame:
 
     A point of the frame is (down, temporal), in which the disc's bounds run from -1 to 1 and a
     right eye is mirrored. A point of the photograph is (row, column), where pixel i spans i to
-    i + 1. A grid is a square array that covers the frame from -MARGIN to MARGIN.
+    i + 1.
 
     Attributes
     ----------
@@ -35,12 +33,6 @@ class DiscFrame:
         The photograph's rows and columns.
     radii : ndarray of shape (72,)
         The outline's distance from the frame's centre, from temporal round by way of down.
-
-    Examples
-    --------
-    >>> from srcl.features import DiscFrame
-    >>> DiscFrame((10, 20, 50, 60), "right", (100, 100)).to_picture([0, 1])
-    array([30., 20.])
     """
 
     box: Box
@@ -61,19 +53,6 @@ class DiscFrame:
     def outline(self) -> Floats:
         """Return the disc's outline as (72, 2) points of the photograph."""
         return self.to_picture(outline_points(self.radii))
-
-    def mask_to_grid(self, mask: NDArray[np.bool_], side: int) -> NDArray[np.bool_]:
-        """Carry a mask of the photograph, at any resolution, onto a grid."""
-        grid = resample_mask(mask, self.image_shape, scale_box(self.box, MARGIN), (side, side))
-        return grid[:, ::-1] if self.eye == "right" else grid
-
-    def grid_to_mask(self, grid: NDArray[Any]) -> NDArray[np.bool_]:
-        """Return the photograph's pixels at which the grid, interpolated, is above zero."""
-        window, points = self._window(MARGIN)
-        places = np.moveaxis((points / MARGIN + 1) * len(grid) / 2 - 0.5, 2, 0)
-        mask = np.zeros(self.image_shape, bool)
-        mask[window] = ndimage.map_coordinates(grid, places, float, order=1, mode="nearest") > 0
-        return mask
 
     def disc_mask(self) -> NDArray[np.bool_]:
         """Return the photograph's pixels inside the disc's outline."""

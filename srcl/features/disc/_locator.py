@@ -52,12 +52,6 @@ class Disc(Ellipse):
     confidence : float
         How much it looks like a disc with vessels that leave it, from 0 to 1.
     box : (top, left, bottom, right)
-
-    Examples
-    --------
-    >>> from srcl.features import Disc
-    >>> Disc((49.5, 29.5), (22, 20), 0.9).box
-    (28.0, 10.0, 72.0, 50.0)
     """
 
 

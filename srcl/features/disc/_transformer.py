@@ -1,17 +1,18 @@
 """The transformer for optic discs: which region of a picture is the disc, and its vector."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from srcl._common.checks import check_choice, check_integer
+from srcl._common.checks import check_choice
 from srcl._common.dicom import read_laterality
-from srcl.features._base import ImageFeatures, ImageInput, Measurement, Sample, whole_pixels
+from srcl.features._base import ImageFeatures, Sample
+from srcl.features._inputs import ImageInput, Inputs
+from srcl.features._measurement import Measurement, whole_pixels
 from srcl.features._pictures import Box, Pixels, is_path, magnify_box, mask_box, scale_box
 
-from . import _quality, _search_v1
+from . import _quality
 from ._field import Field, find_field
 from ._frame import MARGIN, DiscFrame, mask_radii, outline_radii
 from ._locator import FoundDisc, look_at, search_disc
@@ -24,13 +25,13 @@ _REDUCED_SIDE, _ENOUGH_DISC_PIXELS = 512, 60
 # The pixels along a disc's outline, in a square that reaches this many radii.
 _RING_REACH = 1.05
 _RING = np.abs(np.hypot(*_RING_REACH * np.mgrid[-1:1:48j, -1:1:48j]) - 1) < _RING_REACH - 1
-_DOUBTFUL = 0.75
-_WIDE_EDGE = 0.25
-_HIDDEN_SHARE = 0.03
+# A warning is given below this confidence, past this width of the edge in radii, and past this
+# share of the outline out of view.
+_DOUBTFUL, _WIDE_EDGE, _HIDDEN_SHARE = 0.75, 0.25, 0.03
 _NO_FUNDUS = "this is no fundus photograph"
 
 
-class _Region(NamedTuple):
+class DiscRegion(NamedTuple):
     """The disc's bounds in the decoded image, and how they were chosen."""
 
     box: Box
@@ -60,20 +61,8 @@ class DiscFeatures(ImageFeatures):
         photograph or in any crop. "whole" seeks only a disc of the size that a whole photograph
         has. A "crop" is used as given: the disc should span 87% of it. With a mask, its outline
         is the disc's; a cup drawn in it is never read.
-    version : {1, 2}, default=2
-        1 is the search and the vectors that format 1 model files were fitted with, and those
-        files get it on loading. It uses a crop as given, and warns where 2 refuses.
     n_jobs : int, optional
         Threads; -1 uses every core.
-
-    Attributes
-    ----------
-    usual_framing_ : {"whole", "crop"} or None
-        What version 1 made of the fitted pictures that had neither mask nor surround, if any.
-        It takes borderline pictures the same way.
-    usual_size_ : float or None
-        The median height of the discs that version 1 found in the fitted photographs, over the
-        diameter of the camera's field. It prefers outlines near that size.
 
     References
     ----------
@@ -90,40 +79,27 @@ class DiscFeatures(ImageFeatures):
     """
 
     def __init__(
-        self,
-        kind: str = "profiles",
-        *,
-        framing: str = "auto",
-        version: int = 2,
-        n_jobs: int | None = None,
+        self, kind: str = "profiles", *, framing: str = "auto", n_jobs: int | None = None
     ) -> None:
         self.kind = kind
         self.framing = framing
-        self.version = version
         self.n_jobs = n_jobs
 
     def _check_parameters(self) -> None:
         check_choice(self.kind, "kind", ("profiles", "pixels"))
         check_choice(self.framing, "framing", ("auto", "whole", "crop"))
-        check_integer(self.version, "version", minimum=1, maximum=2)
 
-    def _learn(self, sources: Sequence[ImageInput], n_jobs: int | None) -> None:
-        surveys = self.version == 1 and self.framing != "crop"
-        unmasked = [image for image, mask, _ in sources if surveys and mask is None]
-        self.usual_framing_, self.usual_size_ = _search_v1.learn_framing(
-            unmasked, self.framing, n_jobs
-        )
+    def _learn(self, sources: Inputs, n_jobs: int | None) -> None:
+        """There is nothing to learn."""
 
     def _read(self, source: ImageInput) -> Sample:
-        if self.version == 1:
-            return Sample.read(source)
-        sample = Sample.read(source, min_side=_REDUCED_SIDE)
+        sample = Sample.read(source, min_side=_REDUCED_SIDE, is_disc=True)
         if sample.eye is None and is_path(sample.picture):
             return replace(sample, eye=read_laterality(sample.picture))
         return sample
 
     def _describe(self, sample: Sample) -> Measurement:
-        region = self._find_v1(sample) if self.version == 1 else self._find(sample)
+        region = self._find(sample)
         box = magnify_box(region.box, sample.reduction)
         size = min(box[2] - box[0], box[3] - box[1])
         detailed = sample.reduced_at_most(size / _ENOUGH_DISC_PIXELS)
@@ -141,6 +117,11 @@ class DiscFeatures(ImageFeatures):
             )
         quality = _quality.assess(patch)
         notes = [*region.notes, *quality.notes]
+        if sample.eye not in (None, eye):
+            notes.append(
+                f"its laterality is given as {sample.eye}, but it shows a {eye} eye and was graded "
+                "as one; check the tag, or whether the picture is mirrored"
+            )
         if size < _SMALL_DISC:
             notes.append(f"the disc is under {_SMALL_DISC} pixels across")
         return Measurement(
@@ -157,15 +138,14 @@ class DiscFeatures(ImageFeatures):
     def _vector(self, patch: Pixels, height_over_width: float) -> Pixels:
         if self.kind == "pixels":
             return pixels(patch)
-        vector = profiles(patch, height_over_width, self.version)
-        return vector if self.version == 1 else with_first_guess(vector)
+        return with_first_guess(profiles(patch, height_over_width))
 
-    def _find(self, sample: Sample) -> _Region:
+    def _find(self, sample: Sample) -> DiscRegion:
         field = find_field(sample.image)
         if not _quality.has_retinal_colours(field.colours):
             raise ValueError(f"{_NO_FUNDUS}: its colours are not a retina's")
         if sample.mask is not None or self.framing == "crop":
-            return _checked(_given_region(sample), sample, field)
+            return checked(given_region(sample), sample, field)
         found = search_disc(sample.image, field, is_whole=self.framing == "whole")
         if found is None:
             raise ValueError(
@@ -179,17 +159,7 @@ class DiscFeatures(ImageFeatures):
             notes.append("the disc's outline is faint")
         if _hidden_share(found.box, field) > _HIDDEN_SHARE:
             notes.append("part of the disc is outside the picture")
-        return _Region(found.box, "located", found, found.confidence, tuple(notes))
-
-    def _find_v1(self, sample: Sample) -> _Region:
-        ellipse = None
-        if sample.mask is None and self.framing != "crop":
-            learned = (getattr(self, name, None) for name in ("usual_framing_", "usual_size_"))
-            ellipse = _search_v1.find_ellipse(sample.image, self.framing, *learned)
-        region = _given_region(sample) if ellipse is None else _Region(ellipse.box, "located")
-        if ellipse is not None and ellipse.confidence < _search_v1.FAINT_OUTLINE:
-            region = region._replace(notes=("the disc's outline is faint",))
-        return _checked(region, sample, find_field(sample.image))
+        return DiscRegion(found.box, "located", found, found.confidence, tuple(notes))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -197,16 +167,16 @@ class DiscFeatures(ImageFeatures):
         return tags
 
 
-def _given_region(sample: Sample) -> _Region:
+def given_region(sample: Sample) -> DiscRegion:
     if sample.mask is not None:
-        return _Region(
+        return DiscRegion(
             magnify_box(mask_box(sample.mask, sample.shape), 1 / sample.reduction), "mask"
         )
     whole = magnify_box((0, 0, *sample.shape), 1 / sample.reduction)
-    return _Region(scale_box(whole, 1 / MARGIN), "crop")
+    return DiscRegion(scale_box(whole, 1 / MARGIN), "crop")
 
 
-def _checked(region: _Region, sample: Sample, field: Field) -> _Region:
+def checked(region: DiscRegion, sample: Sample, field: Field) -> DiscRegion:
     """Add a warning if the network sees no disc where one is said to be."""
     if look_at(sample.image, field, region.box).is_plausible:
         return region

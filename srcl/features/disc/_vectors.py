@@ -36,15 +36,19 @@ _TILTS = np.array([np.ones_like(_DOWN), _DOWN, _ACROSS]).reshape(3, -1)
 _FIT_TO_RIM = _TILTS * mean_over((PATCH_RADII > 0.85) & (PATCH_RADII < 1.1))
 _FIT_TO_RIM /= (_FIT_TO_RIM * _TILTS).sum(axis=1, keepdims=True)
 
+# In the patch's pixels, of which the disc spans 83.
 _WIDEST_VESSEL = 13
 _WIDEST_GLINT = 15
+# How much brighter one half of the disc must be, in standard deviations, to overrule a stated side.
+# On ORIGA's set A, 318 of 325 discs pass this for their side, and 2 for the other.
+_CLEAR_SIDE = 0.15
 
 _PAPER_SIDE = 50
 _PALLOR_LEVELS = np.array([0.15, 0.3, 0.45, 0.6, 0.75], np.float32)
 # Slopes then have about four times the variance of pallor between discs.
 _SLOPE_WEIGHT, _PALLOR_WEIGHT = 0.13, 0.09
 # Against the green surface; chosen by cross-validation on ORIGA's set A.
-_VESSEL_WEIGHTS = {1: 1.25, 2: 0.9}  # By version.
+VESSEL_WEIGHT = 0.9
 _COLOUR_WEIGHT, _WHITENESS_WEIGHT, _COURSE_WEIGHT, _OVALITY_WEIGHT = 0.67, 0.75, 0.7, 15.0
 _MOST_OVALITY = 0.25
 # The first guess then has about a third of the variance. From 8 to 16 does as well on set A.
@@ -60,16 +64,20 @@ class _Maps(NamedTuple):
 
 
 def disc_patch(image: NDArray[Any], box: Box, eye: str | None) -> tuple[Pixels, str]:
-    """Return the disc in RGB, with its temporal side to the right, and the eye."""
+    """Return the disc in RGB, with its temporal side to the right, and the eye.
+
+    That is the given eye, unless the picture clearly shows the other one.
+    """
     patch = resample(image, scale_box(box, MARGIN), (_SIDE, _SIDE))
     # Red is often saturated over the whole disc.
     grey = smooth(patch[..., 1] + patch[..., 2], 0.7)
     if np.ptp(grey[_DISC]) < 1e-4:
         raise ValueError("the disc is blank")
-    if eye is None:
-        # The temporal half is the brighter one, and the trunks of the vessels avoid it.
-        evidence = (2 * grey - close_vessels(grey, _WIDEST_VESSEL)) * np.sign(_ACROSS)
-        eye = "left" if evidence[_MIDDLE].sum() >= 0 else "right"
+    # The temporal half is the brighter one, and the trunks of the vessels avoid it.
+    pallor = (2 * grey - close_vessels(grey, _WIDEST_VESSEL))[_MIDDLE]
+    evidence = np.mean(pallor * np.sign(_ACROSS[_MIDDLE]))
+    if eye is None or abs(evidence) > _CLEAR_SIDE * pallor.std():
+        eye = "left" if evidence >= 0 else "right"
     return (patch[:, ::-1] if eye == "right" else patch), eye
 
 
@@ -81,7 +89,7 @@ def pixels(patch: Pixels) -> NDArray[np.float32]:
     return np.asarray(values / max(np.linalg.norm(values), np.float32(1e-6)))
 
 
-def profiles(patch: Pixels, height_over_width: float, version: int = 2) -> NDArray[np.float32]:
+def profiles(patch: Pixels, height_over_width: float) -> NDArray[np.float32]:
     """Describe brightness without vessels and with them, colour, and the unstretched shape."""
     red, green, blue = patch.transpose(2, 0, 1)
     smoothed = smooth(np.array([green, green / (red + 0.06 * patch.max()), green + blue]), 0.7)
@@ -99,18 +107,15 @@ def profiles(patch: Pixels, height_over_width: float, version: int = 2) -> NDArr
     blocks = [
         brightness,
         _levels_reached(pale_rows),
-        _VESSEL_WEIGHTS[version] * with_vessels,
+        VESSEL_WEIGHT * with_vessels,
         _COLOUR_WEIGHT * colour,
         _COLOUR_WEIGHT * _levels_reached(coloured_rows),
         np.array([_OVALITY_WEIGHT * ovality]),
-    ]
-    if version > 1:
         # Blue shows the cup where green is clipped. Sorted rows give its height wherever it lies.
-        blocks += [
-            _WHITENESS_WEIGHT * whiteness,
-            _levels_reached(np.sort(pale_rows)),
-            _COURSE_WEIGHT * courses,
-        ]
+        _WHITENESS_WEIGHT * whiteness,
+        _levels_reached(np.sort(pale_rows)),
+        _COURSE_WEIGHT * courses,
+    ]
     return np.concatenate(blocks, dtype=np.float32)
 
 

@@ -40,12 +40,6 @@ class Lens(Ellipse):
     anterior : {"left", "right"}
         The side on which the cornea lies.
     box : (top, left, bottom, right)
-
-    Examples
-    --------
-    >>> from srcl.features import Lens
-    >>> Lens((49.5, 29.5), (40, 20), 0.9, "left").box
-    (10.0, 10.0, 90.0, 50.0)
     """
 
     anterior: str

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from srcl._common.checks import check_integer
-from srcl.features._base import Measurement, Sample, whole_pixels
+from srcl.features._base import Sample
+from srcl.features._measurement import Measurement, whole_pixels
 from srcl.features._pictures import Box, Pixels, mask_box, resample
 from srcl.features._words import WordFeatures, cut_patches
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srcl.grading.coding._distances import Floats
-from srcl.grading.coding._weights import Batch, Coder
+from srcl.grading.coding._weights import Coder, Problem
 from srcl.grading.tuning._choice import heaviest_share
 
 READOUTS = ("auto", "linear", "squared")
@@ -35,6 +35,8 @@ class Trace:
     """One run. `linear`, `squared` and `sparsity` have a column for the start and each round."""
 
     weights: Floats
+    initial_weights: Floats
+    raw_grades: Floats
     linear: Floats
     squared: Floats
     last: Readouts
@@ -51,9 +53,9 @@ class Trace:
         return self.last.cancelling if ends_linear else self.last.empty
 
 
-def read_grades(weights: Floats, batch: Batch) -> Readouts:
-    middle = batch.middles
-    offsets = batch.grades - middle[:, None]
+def read_grades(weights: Floats, problem: Problem) -> Readouts:
+    middle = problem.middles
+    offsets = problem.grades - middle[:, None]
     sizes = np.abs(weights)
     mass = sizes.sum(axis=1)
     empty = mass == 0
@@ -67,13 +69,13 @@ def read_grades(weights: Floats, batch: Batch) -> Readouts:
     return Readouts(linear, squared, empty, total <= _UNRELIABLE_SUM * mass)
 
 
-def solve_unconstrained(coder: Coder, batch: Batch) -> Floats:
-    return coder.solve(batch, coder.objective.distance_penalty * batch.squared_distances)
+def solve_unconstrained(coder: Coder, problem: Problem) -> Floats:
+    return coder.solve(problem, coder.objective.distance_penalty * problem.squared_distances)
 
 
 def alternate(
     coder: Coder,
-    batch: Batch,
+    problem: Problem,
     initial_weights: Floats,
     *,
     range_penalty: float,
@@ -86,28 +88,29 @@ def alternate(
     rows, latest = np.arange(len(weights)), initial_weights
 
     def record(step: int) -> Readouts:
-        found = read_grades(latest, batch)
-        linear[rows, step:] = np.clip(found.linear, *batch.bounds.T)[:, None]
-        squared[rows, step:] = np.clip(found.squared, *batch.bounds.T)[:, None]
+        found = read_grades(latest, problem)
+        linear[rows, step:] = np.clip(found.linear, *problem.bounds.T)[:, None]
+        squared[rows, step:] = np.clip(found.squared, *problem.bounds.T)[:, None]
         sparsity[rows, step:] = heaviest_share(latest)[:, None]
         return found
 
     last = record(0)
+    raw_grades = last.linear.copy()
     estimate = linear[:, 0]
     for step in range(1, iterations + 1):
-        diagonals = np.square(estimate[:, None] - batch.grades)
+        diagonals = np.square(estimate[:, None] - problem.grades)
         diagonals *= range_penalty
-        diagonals += coder.objective.distance_penalty * batch.squared_distances
-        weights[rows] = latest = coder.solve(batch, diagonals, latest)
+        diagonals += coder.objective.distance_penalty * problem.squared_distances
+        weights[rows] = latest = coder.solve(problem, diagonals, latest)
         current = record(step)
         for whole, part in zip(last, current, strict=True):
             whole[rows] = part
 
-        moving = np.abs(current.squared - estimate) > tol * np.ptp(batch.bounds, axis=1)
+        moving = np.abs(current.squared - estimate) > tol * np.ptp(problem.bounds, axis=1)
         estimate = current.squared
         if step == iterations or not moving.any():
             break
         if not moving.all():
             rows, estimate, latest = rows[moving], estimate[moving], latest[moving]
-            batch = batch.take(moving)
-    return Trace(weights, linear, squared, last, sparsity)
+            problem = problem.take(moving)
+    return Trace(weights, initial_weights, raw_grades, linear, squared, last, sparsity)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import legendre
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics.pairwise import additive_chi2_kernel
 
 from srcl._common.checks import check_choice, check_magnitude
 
@@ -40,7 +41,7 @@ def check_features(distance: Distance, X: Floats) -> None:
 
 
 def squared_euclidean_between(rows: Floats, columns: Floats) -> Floats:
-    """As scikit-learn's ``euclidean_distances``, whose import takes longer than grading does."""
+    """As scikit-learn's ``euclidean_distances``, without the cost of its checks."""
     squared = -2 * (rows @ columns.T)
     squared += np.einsum("ij,ij->i", rows, rows)[:, None]
     squared += np.einsum("ij,ij->i", columns, columns)
@@ -62,8 +63,6 @@ class SquaredDistances:
         if callable(self._distance):
             return self._checked(self._distance(X, self._references), len(X)) ** 2
         if self._distance == "chi2":
-            from sklearn.metrics.pairwise import additive_chi2_kernel  # Slow to import.
-
             # scikit-learn's kernel refuses read-only arrays.
             writable = (np.require(side, requirements="W") for side in (X, self._references))
             return (additive_chi2_kernel(*writable) / 2) ** 2

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srcl.grading.coding._distances import Floats, SquaredDistances
-from srcl.grading.coding._weights import Batch
+from srcl.grading.coding._weights import Problem
 from srcl.solvers._gram import Gram
 
 # Bounds the Gram matrices that a batch holds, where each image has its own.
@@ -17,6 +17,8 @@ _MOST_GRAM_VALUES = 2**21
 # With more features than this, a Gram matrix takes longer to compute than a path does to trace.
 _MOST_FEATURES_TO_RECOMPUTE = 50
 _MOST_KEPT_ATOMS = 400
+# Bounds the copy of the images' features that each part makes.
+_MOST_SIGNAL_VALUES = 2**23
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,16 @@ class ReferenceSet:
         self._distances = distances
         self.gram = Gram(self._as_signals(features))
 
-    def query(self, X: Floats) -> Queries:
-        signals = self._as_signals(X)
-        return self._queries(X, signals, self.gram.correlate(signals))
+    def query(
+        self, X: Floats, n_neighbors: int | None, among: NDArray[np.intp] | None
+    ) -> Iterator[Queries]:
+        """Yield the images in order, in parts, each against the references that it is coded on."""
+        size = max(min(self.gram.batch_size, _MOST_SIGNAL_VALUES // X.shape[1]), 1)
+        for start in range(0, len(X), size):
+            part = X[start : start + size]
+            signals = self._as_signals(part)
+            queries = self._queries(part, signals, self.gram.correlate(signals))
+            yield from queries.restricted(n_neighbors, among)
 
     def query_own(self, rows: NDArray[np.intp]) -> Queries:
         """Some of the references as queries, read from the Gram matrix where it is stored."""
@@ -90,18 +99,18 @@ class ReferenceSet:
         correlations = self.gram.correlate(signals) if matrix is None else matrix[rows]
         return self._queries(self._features[rows], signals, correlations)
 
-    def batch(self, queries: Queries, grades: Floats, grams: list[Gram] | None = None) -> Batch:
-        """Join queries to their references. `grams` are those of an earlier batch of the same."""
+    def problem(self, queries: Queries, grades: Floats, grams: list[Gram] | None = None) -> Problem:
+        """Join queries to their references. `grams` are those of an earlier problem of the same."""
         if queries.columns is None:
             grams, grades = [self.gram], grades[None]
         else:
             grams = grams or [self.gram.subset(columns) for columns in queries.columns]
             grades = grades[queries.columns]
         images = queries.signals, queries.correlations, queries.squared_distances
-        return Batch.of(grams, grades, *images)
+        return Problem.of(grams, grades, *images)
 
     def is_worth_keeping(self, grams: list[Gram]) -> bool:
-        """Tell whether a batch's Gram matrices are slow to make again, and small enough to hold."""
+        """Tell whether these Gram matrices are slow to make again, and small enough to hold."""
         is_slow = self.gram.matrix is None and self.gram.n_features > _MOST_FEATURES_TO_RECOMPUTE
         return is_slow and grams[0].n_atoms <= _MOST_KEPT_ATOMS
 

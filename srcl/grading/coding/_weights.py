@@ -32,7 +32,7 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Batch:
+class Problem:
     """Images, and the references that they are coded on.
 
     The first four have one entry for all of the images, or one for each.
@@ -49,18 +49,18 @@ class Batch:
     squared_distances: Floats
 
     @classmethod
-    def of(cls, grams: list[Gram], grades: Floats, *images: Floats) -> Batch:
+    def of(cls, grams: list[Gram], grades: Floats, *images: Floats) -> Problem:
         bounds = np.column_stack([grades.min(axis=1), grades.max(axis=1)])
         return cls(grams, grades, np.median(grades, axis=1), bounds, *images)
 
-    def take(self, is_kept: NDArray[np.bool_]) -> Batch:
+    def take(self, is_kept: NDArray[np.bool_]) -> Problem:
         images = (
             each[is_kept] for each in (self.signals, self.correlations, self.squared_distances)
         )
         if len(self.grams) == 1:
-            return Batch(self.grams, self.grades, self.middles, self.bounds, *images)
+            return Problem(self.grams, self.grades, self.middles, self.bounds, *images)
         references = (each[is_kept] for each in (self.grades, self.middles, self.bounds))
-        return Batch(list(compress(self.grams, is_kept)), *references, *images)
+        return Problem(list(compress(self.grams, is_kept)), *references, *images)
 
 
 @dataclass
@@ -71,21 +71,21 @@ class Coder:
     n_jobs: int | None = None
     n_unconverged: int = 0
 
-    def solve(self, batch: Batch, diagonals: Floats, start: Floats | None = None) -> Floats:
-        is_shared = len(batch.grams) == 1
+    def solve(self, problem: Problem, diagonals: Floats, start: Floats | None = None) -> Floats:
+        is_shared = len(problem.grams) == 1
 
         def solve_on(index: int) -> tuple[Floats, int]:
             rows = slice(None) if is_shared else slice(index, index + 1)
-            gram, correlations = batch.grams[index], batch.correlations[rows]
+            gram, correlations = problem.grams[index], problem.correlations[rows]
             if self.objective.method == "ssgl":
                 first = None if start is None else start[rows]
-                grades = batch.grades[index]
+                grades = problem.grades[index]
                 return self._solve_sparse_group(gram, grades, correlations, diagonals[rows], first)
             if self.objective.method == "llc" and not self.objective.positive:
-                return solve_ridge(gram, batch.signals[rows], correlations, diagonals[rows]), 0
+                return solve_ridge(gram, problem.signals[rows], correlations, diagonals[rows]), 0
             return self._solve_lars(gram, correlations, diagonals[rows]), 0
 
-        solved = run_tasks(solve_on, range(len(batch.grams)), self.n_jobs)
+        solved = run_tasks(solve_on, range(len(problem.grams)), self.n_jobs)
         self.n_unconverged += sum(count for _, count in solved)
         return solved[0][0] if is_shared else np.vstack([weights for weights, _ in solved])
 

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from srcl.features._pictures import Picture, as_mask
+from srcl.features._masks import as_mask
+from srcl.features._pictures import Picture
 from srcl.features.disc._frame import ANGLES, DiscFrame, outline_points
 from srcl.grading.coding._distances import Floats
 from srcl.grading.cups._shapes import CUP_ANGLES

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.model_selection import check_cv
 
+from srcl.grading._copies import count_once
 from srcl.grading.coding._distances import Floats
 
 Indices = NDArray[np.intp]
@@ -32,26 +34,28 @@ def spread_evenly(n_rows: int, most: int) -> Indices:
 def make_folds(
     cv: Any, X: Floats, grades: Floats, groups: Indices | None, rng: np.random.RandomState
 ) -> list[TuningFold]:
-    """The folds of `cv`, with only a sample held out where the references are many."""
-    codes = np.arange(len(grades)) if groups is None else groups
-    if isinstance(cv, Integral):
-        folds = _dealt_folds(int(cv), grades, codes, rng)
-    else:
-        from sklearn.model_selection import check_cv  # Slow to import.
+    """The folds of `cv`, in which copies count once and never lie on both sides.
 
+    Only a sample is held out where the references are many.
+    """
+    rows, patients = count_once(X, grades, groups)
+    if isinstance(cv, Integral):
+        folds = _dealt_folds(int(cv), rows, grades[rows], patients[rows], rng)
+    else:
+        everything = np.arange(len(grades))
         splits = check_cv(cv).split(X, grades, groups)
-        rows = np.arange(len(grades))
-        folds = [TuningFold(rows[train], rows[test]) for train, test in splits]
-        _check_folds(folds, codes)
-    most = np.clip(_MOST_PAIRS // len(grades), _FEWEST_HELD_OUT, _MOST_HELD_OUT)
+        folds = [TuningFold(everything[train], everything[test]) for train, test in splits]
+        _check_folds(folds, everything if groups is None else groups)
+        folds = [_without_copies(fold, rows, patients) for fold in folds]
+    most = np.clip(_MOST_PAIRS // len(rows), _FEWEST_HELD_OUT, _MOST_HELD_OUT)
     held_out = np.flatnonzero(np.bincount(np.concatenate([fold.test for fold in folds])))
     sample = rng.permutation(held_out)[:most]
     folds = [TuningFold(fold.train, np.intersect1d(fold.test, sample)) for fold in folds]
-    return [fold for fold in folds if fold.test.size]
+    return [fold for fold in folds if fold.test.size and fold.train.size]
 
 
 def _dealt_folds(
-    n_folds: int, grades: Floats, groups: Indices, rng: np.random.RandomState
+    n_folds: int, rows: Indices, grades: Floats, groups: Indices, rng: np.random.RandomState
 ) -> list[TuningFold]:
     """Deal the groups out in order of grade, so that every fold spans the range."""
     sizes = np.bincount(groups)
@@ -67,11 +71,15 @@ def _dealt_folds(
     fold_of_group[order] = np.concatenate(deals)[: len(sizes)]
     fold_of_row = fold_of_group[groups]
     # Every fold lists most of the references, which may be millions.
-    rows: NDArray[Any] = np.arange(len(groups), dtype=np.int32)
+    small: NDArray[Any] = rows.astype(np.int32)
     return [
-        TuningFold(rows[fold_of_row != fold], np.flatnonzero(fold_of_row == fold))
-        for fold in range(n_folds)
+        TuningFold(small[fold_of_row != fold], rows[fold_of_row == fold]) for fold in range(n_folds)
     ]
+
+
+def _without_copies(fold: TuningFold, counted: Indices, patients: Indices) -> TuningFold:
+    train, test = (side[np.isin(side, counted)] for side in (fold.train, fold.test))
+    return TuningFold(train[~np.isin(patients[train], patients[test])], test)
 
 
 def _check_folds(folds: list[TuningFold], groups: Indices) -> None:

@@ -20,7 +20,7 @@ from srcl.grading.tuning._choice import (
     sparsest,
 )
 from srcl.grading.tuning._folds import Indices, TuningFold, spread_evenly
-from srcl.grading.tuning._trials import Candidate, Results, Trial, Trials
+from srcl.grading.tuning._trials import Candidate, HeldOutRuns, Results, Settings
 
 # Past this many held-out references the search runs on a sample. Its contenders grade the rest.
 MOST_SEARCHED = 400
@@ -44,7 +44,7 @@ Ladder = list[Objective]
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class Leaderboard:
     """One row for each candidate, and one column for each held-out grade."""
 
     candidates: list[Candidate]
@@ -63,21 +63,21 @@ class Scores:
         table = self.errors, self.is_simple, self.sparsity, self.patients
         return choose_for_each_fold(*table, self.folds)
 
-    def best(self, is_eligible: Callable[[Candidate], bool]) -> Trial:
+    def best(self, is_eligible: Callable[[Candidate], bool]) -> Settings:
         eligible = np.array([is_eligible(candidate) for candidate in self.candidates])
         return self.trial(least_error(self.errors, eligible))
 
     def outdoes(self, errors: Floats) -> bool:
         return is_outdone(errors, self.errors[least_error(self.errors)], self.patients)
 
-    def trial(self, row: int) -> Trial:
+    def trial(self, row: int) -> Settings:
         return self.candidates[row].trial
 
 
 class SettingsSearch:
     def __init__(
         self,
-        make_trials: Callable[[list[TuningFold]], Trials],
+        make_trials: Callable[[list[TuningFold]], HeldOutRuns],
         folds: list[TuningFold],
         grades: Floats,
         patients: Indices,
@@ -98,7 +98,7 @@ class SettingsSearch:
         l1_penalty: float,
         range_penalty: float,
         max_iterations: int,
-    ) -> Scores:
+    ) -> Leaderboard:
         """Search round each method's default objective, and round these two "auto" penalties."""
         ladders, others = _objectives(defaults, l1_penalty)
         scores = self._try_objectives(ladders, others)
@@ -106,33 +106,35 @@ class SettingsSearch:
             scores = self._try_constraint(scores, range_penalty, max_iterations)
         return self._finish(scores)
 
-    def run_only(self, trial: Trial) -> Scores:
+    def run_only(self, trial: Settings) -> Leaderboard:
         return self._finish(self._try([trial]))
 
-    def _try_objectives(self, ladders: list[Ladder], others: list[Objective]) -> Scores:
+    def _try_objectives(self, ladders: list[Ladder], others: list[Objective]) -> Leaderboard:
         """Scan the first ladder, try the others at its best rung, and climb the one that leads."""
         first = [ladder[rung] for ladder in ladders[:1] for rung in _FIRST_RUNGS]
-        scores = self._try(map(Trial, first + others))
+        scores = self._try(map(Settings, first + others))
         if not ladders:
             return scores
         rung = ladders[0].index(scores.best(lambda each: each.trial.objective in first).objective)
         untried = [ladder[rung] for ladder in ladders]
         while untried:
-            scores = self._try(map(Trial, untried))
+            scores = self._try(map(Settings, untried))
             leader = scores.best(lambda each: each.trial.objective not in others).objective
             [ladder] = [ladder for ladder in ladders if leader in ladder]
             rung = ladder.index(leader)
             beside = ladder[max(rung - 1, 0) : rung + 2]
-            untried = [each for each in beside if not self._has_tried(Trial(each))]
+            untried = [each for each in beside if not self._has_tried(Settings(each))]
         return scores
 
-    def _try_constraint(self, plain: Scores, unit: float, max_iterations: int) -> Scores:
+    def _try_constraint(self, plain: Leaderboard, unit: float, max_iterations: int) -> Leaderboard:
         """Try one iteration on the sparse finalists, and widen the search only where that pays."""
 
-        def constrain(rows: list[int], factors: Sequence[float], iterations: int = 1) -> Scores:
+        def constrain(
+            rows: list[int], factors: Sequence[float], iterations: int = 1
+        ) -> Leaderboard:
             objectives = (plain.trial(row).objective for row in rows)
             return self._try(
-                Trial(each, f * unit, iterations) for each in objectives for f in factors
+                Settings(each, f * unit, iterations) for each in objectives for f in factors
             )
 
         def best_with(share: float) -> int:
@@ -156,7 +158,7 @@ class SettingsSearch:
             scores = constrain(by_penalty, _STRONG_RANGE_FACTORS, max_iterations)
         return scores
 
-    def _finish(self, scores: Scores) -> Scores:
+    def _finish(self, scores: Leaderboard) -> Leaderboard:
         """Grade the other held-out references with the candidates that may yet be chosen."""
         if len(self._searched) == len(self._rows):
             return scores
@@ -172,23 +174,23 @@ class SettingsSearch:
         }
         return self._score(results, np.concatenate([self._searched, rest]))
 
-    def _has_tried(self, trial: Trial) -> bool:
+    def _has_tried(self, trial: Settings) -> bool:
         return Candidate(trial, "linear") in self._results
 
-    def _try(self, trials: Iterable[Trial]) -> Scores:
+    def _try(self, trials: Iterable[Settings]) -> Leaderboard:
         self._results |= self._trials.run(each for each in trials if not self._has_tried(each))
         return self._score(self._results, self._searched)
 
-    def _trials_on(self, columns: Indices) -> Trials:
+    def _trials_on(self, columns: Indices) -> HeldOutRuns:
         rows, fold_of = self._rows[columns], self._fold_of[columns]
         return self._make_trials(
             [replace(fold, test=rows[fold_of == index]) for index, fold in enumerate(self._folds)]
         )
 
-    def _score(self, results: Results, columns: Indices) -> Scores:
+    def _score(self, results: Results, columns: Indices) -> Leaderboard:
         grades, sparsity = np.stack(list(results.values()), axis=1)
         rows = self._rows[columns]
-        return Scores(
+        return Leaderboard(
             candidates=list(results),
             grades=grades,
             errors=np.abs(grades - self._grades[rows]),

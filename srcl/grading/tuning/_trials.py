@@ -22,14 +22,14 @@ _ROWS_PER_TASK = 48
 _MOST_KEPT_WEIGHTS = 1000
 
 
-class Trial(NamedTuple):
+class Settings(NamedTuple):
     objective: Objective
     range_penalty: float = 0.0
     range_iterations: int = 0
 
 
 class Candidate(NamedTuple):
-    trial: Trial
+    trial: Settings
     readout: str
 
     def parameters(self) -> dict[str, Any]:
@@ -51,7 +51,7 @@ Results = dict[Candidate, Floats]
 
 
 @dataclass
-class _Task:
+class _FoldPart:
     """Some held-out references of one fold, with what their next trials can use again."""
 
     queries: Queries
@@ -59,7 +59,7 @@ class _Task:
     initial_weights: dict[Objective, Floats] = field(default_factory=dict)
 
 
-class Trials:
+class HeldOutRuns:
     """Grades each fold's test rows from its training rows, fold after fold."""
 
     def __init__(
@@ -75,12 +75,14 @@ class Trials:
         self._references, self._grades, self._tol = references, grades, tol
         self._n_threads = min(effective_n_jobs(n_jobs), MOST_BLAS_CALLERS)
         self._tasks = [
-            _Task(queries) for fold in folds for queries in _queries(references, fold, n_neighbors)
+            _FoldPart(queries)
+            for fold in folds
+            for queries in _queries(references, fold, n_neighbors)
         ]
 
-    def run(self, trials: Iterable[Trial], *, is_last: bool = False) -> Results:
+    def run(self, trials: Iterable[Settings], *, is_last: bool = False) -> Results:
         """Return the candidates of these trials, and of the same with fewer iterations."""
-        longest: dict[tuple[Objective, float], Trial] = {}
+        longest: dict[tuple[Objective, float], Settings] = {}
         for trial in trials:
             longest[trial[:2]] = max(trial, longest.get(trial[:2], trial), key=lambda t: t[2])
         if not longest:
@@ -93,19 +95,19 @@ class Trials:
         return {key: np.hstack([part[key] for part in parts]) for key in parts[0]}
 
     def _run(
-        self, task: _Task, trials: Iterable[Trial], is_last: bool
+        self, task: _FoldPart, trials: Iterable[Settings], is_last: bool
     ) -> Iterator[tuple[Candidate, Floats]]:
-        batch = self._references.batch(task.queries, self._grades, task.grams)
-        if not is_last and self._references.is_worth_keeping(batch.grams):
-            task.grams = batch.grams
-        known = task.initial_weights if batch.grades.shape[1] <= _MOST_KEPT_WEIGHTS else {}
+        problem = self._references.problem(task.queries, self._grades, task.grams)
+        if not is_last and self._references.is_worth_keeping(problem.grams):
+            task.grams = problem.grams
+        known = task.initial_weights if problem.grades.shape[1] <= _MOST_KEPT_WEIGHTS else {}
         for objective, penalty, iterations in trials:
             coder = Coder(objective)
             if objective not in known:
-                known[objective] = solve_unconstrained(coder, batch)
+                known[objective] = solve_unconstrained(coder, problem)
             trace = alternate(
                 coder,
-                batch,
+                problem,
                 known[objective],
                 range_penalty=penalty,
                 iterations=iterations,
@@ -114,7 +116,7 @@ class Trials:
             for count in range(min(iterations, 1), iterations + 1):
                 for readout in _READOUTS:
                     result = np.array([trace.history(readout)[:, count], trace.sparsity[:, count]])
-                    yield Candidate(Trial(objective, penalty, count), readout), result
+                    yield Candidate(Settings(objective, penalty, count), readout), result
 
 
 def _queries(

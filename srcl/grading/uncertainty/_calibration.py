@@ -1,95 +1,49 @@
-"""From held-out errors to intervals and chances for the manual grade."""
+"""From held-out errors to intervals, chances and referral cuts that keep their stated level."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, ndtr
+from sklearn.utils import gen_batches
 
-from srcl.grading._grades import Limits, nearest_class
+from srcl._common.checks import check_number
+from srcl.grading._grades import Limits
 from srcl.grading.coding._distances import Floats
 from srcl.grading.tuning._folds import Indices
+from srcl.grading.uncertainty._errors import ErrorModel, fit_ordered_logit, new_signs, own_signs
 from srcl.grading.uncertainty._held_out import HeldOut
 from srcl.grading.uncertainty._neighbors import ReferenceSpace
 
-_N_NEIGHBORS = 20
 _N_FOLDS = 10
-# The slope of manual on predicted grades is taken to be 1, give or take this, until errors tell.
-_SLOPE_DEVIATION = 0.3
-# Widths follow the errors by half when there are this many of them.
-_PRIOR_ERRORS = 30
-_NARROWEST = 0.3
-# A predicted grade is pulled toward the common ones, so an interval round it misses the rare.
-# At 1 an interval would undo all of that pull and hold at every grade, but be half as wide again.
-_PULL_UNDONE = 0.5
+_IMAGES_AT_ONCE = 256
 # Each end of the scale is this share of the manual grades. A side of the intervals is widened
 # until they miss its end at most this many times as often as they may miss overall.
 _END_SHARE = 0.125
 _END_MISSES = 1.75
 _FEWEST_AT_AN_END = 10
+# Of n patients' range, a new one lies outside 2 times in n + 1. From this many, that is half of
+# what a 90% interval may miss.
+_FEWEST_FOR_A_RANGE = 39
 
 
-@dataclass(frozen=True, eq=False)
-class ErrorModel:
-    """Where the manual grade lies round a predicted one, and how widely it scatters."""
+class Forecast(NamedTuple):
+    """Some images' grades, and the error to expect of each as a multiple of the usual one."""
 
-    pivot: float
-    level: float
-    slope: float
-    interval_slope: float
-    below: float
-    above: float
-    signs_mean: Floats
-    signs_scale: Floats
-    signs_weights: Floats
+    grades: Floats
+    scatter: Floats
 
-    @classmethod
-    def fit(cls, manual: Floats, predicted: Floats, signs: Floats) -> ErrorModel:
-        n, pivot = len(manual), float(predicted.mean())
-        level = pivot + float(np.mean(manual - predicted)) * n / (n + _PRIOR_ERRORS)
-        x, y = predicted - pivot, manual - manual.mean()
-        prior = float(np.mean((y - x) ** 2)) / _SLOPE_DEVIATION**2
-        slope = max(float((x @ y + prior) / (x @ x + prior)), 0.0) if x @ x + prior else 1.0
-        residuals = manual - level - slope * x
-        unexplained = min(float(residuals @ residuals / (y @ y)), 1.0) if y @ y else 1.0
-        interval_slope = slope / (1 - _PULL_UNDONE * unexplained)
 
-        mean, scale = signs.mean(axis=0), signs.std(axis=0)
-        scale = np.where(scale > 1e-9 * np.abs(mean), scale, np.inf)
-        design = (signs - mean) / scale
-        sizes = np.abs(residuals) / (np.abs(residuals).mean() or 1.0)
-        ridge = _PRIOR_ERRORS * np.eye(design.shape[1])
-        weights = np.linalg.solve(design.T @ design + ridge, design.T @ (sizes - 1))
-        model = cls(pivot, level, float(slope), float(interval_slope), 1, 1, mean, scale, weights)
+class Cut(NamedTuple):
+    """The chance from which to refer, and what it rests on."""
 
-        misses = (manual - model.interval_center(predicted)) / model.scatter(signs)
-        usual = np.abs(misses).mean() or 1.0
-        below, above = (
-            float(side.sum() / usual + _PRIOR_ERRORS) / (len(side) + _PRIOR_ERRORS)
-            for side in (-misses[misses < 0], misses[misses > 0])
-        )
-        return replace(model, below=below, above=above)
-
-    def expected(self, predicted: Floats) -> Floats:
-        return self.level + self.slope * (predicted - self.pivot)
-
-    def interval_center(self, predicted: Floats) -> Floats:
-        return self.level + self.interval_slope * (predicted - self.pivot)
-
-    def scatter(self, signs: Floats) -> Floats:
-        """Return each image's error to be expected, as a multiple of the usual one."""
-        design = np.clip((signs - self.signs_mean) / self.signs_scale, -4, 4)
-        return np.asarray(np.maximum(1 + design @ self.signs_weights, _NARROWEST))
-
-    def standardize(self, manual: Floats, predicted: Floats, signs: Floats) -> Floats:
-        """Return two rows: the signed errors, and the signed half-widths that they needed."""
-        scatter = self.scatter(signs)
-        misses = (manual - self.interval_center(predicted)) / scatter
-        needed = misses / np.where(misses < 0, self.below, self.above)
-        return np.array([(manual - self.expected(predicted)) / scatter, needed])
+    chance: float
+    sensitivity: float
+    n_cases: int
+    is_promised: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,144 +58,180 @@ class Calibration:
     half_widths: Floats
     """Sorted, in units of each image's scatter."""
     limits: Limits
+    usual_range: Limits | None = None
+    """On an open scale, the range of the references, if they are enough to stop intervals at."""
     ends: tuple[Floats, ...] = ()
     """The half-widths that the lowest grades needed below, and the highest above; sorted."""
+    patient_size: float = 1.0
+    """How many held-out images the patient of an image has, on average."""
+    class_grades: Floats | None = None
     class_cuts: Floats | None = None
     class_sharpness: float = 0.0
-    fixed_width: bool = False
-    """A format 1 model's intervals are centred on the grade, and `half_widths` are absolute."""
+    is_measured: bool = True
+    """False if the errors are those of generated images, and so say nothing of real ones."""
 
-    def signs_of(self, predicted: Floats, vectors: Any, space: ReferenceSpace | None) -> Floats:
-        """Return what foretells the size of each image's error."""
-        if space is None or self.signs.shape[1] == 2:
-            return _signs_in_grade(predicted, self.held_out.predicted)
-        distances = space.distances(space.place(vectors), self.held_out.rows - space.first_row)
-        return _all_signs(predicted, distances, self.held_out, self.manual)
+    @property
+    def gives_chances(self) -> bool:
+        return self.model is not None
 
-    def intervals(self, predicted: Floats, signs: Floats, confidence: float) -> Floats:
-        half_width = _conformal_quantile(self.half_widths, confidence)
-        if self.model is None or self.fixed_width:
-            low, high = predicted - half_width, predicted + half_width
-        else:
-            center = self.model.interval_center(predicted)
-            share = 1 - _END_MISSES * (1 - confidence)
-            for_ends = [_conformal_quantile(end, share) for end in self.ends] or [0, 0]
-            below, above = (max(half_width, w) if w < np.inf else half_width for w in for_ends)
-            scatter = self.model.scatter(signs)
-            low = np.minimum(center - below * self.model.below * scatter, predicted)
-            high = np.maximum(center + above * self.model.above * scatter, predicted)
-        return np.clip(np.column_stack([low, high]), *self.limits)
+    @property
+    def unseen_share(self) -> float:
+        """The chance that a new patient's error is larger than every known one."""
+        return self.patient_size / (len(self.manual) + self.patient_size)
 
-    def exceedance(self, predicted: Floats, signs: Floats, threshold: float) -> Floats:
-        """Smooth the share of the held-out errors that would carry a grade to the threshold."""
+    def can_promise(self, confidence: float) -> bool:
+        return self._quantile(self.half_widths, confidence) < math.inf
+
+    def forecast(self, grades: Floats, vectors: Any, space: ReferenceSpace | None) -> Forecast:
+        if self.model is None or not self.is_measured:
+            return Forecast(grades, np.ones(len(grades)))
+        known = space, self.held_out, self.manual, self.signs.shape[1]
+        parts = gen_batches(len(grades), _IMAGES_AT_ONCE)
+        signs = np.vstack([new_signs(grades[rows], vectors[rows], *known) for rows in parts])
+        return Forecast(grades, self.model.scatter(signs))
+
+    def intervals(self, forecast: Forecast, confidence: float) -> Floats:
+        grades, scatter = forecast
+        if self.model is None or not self.is_measured or not self.can_promise(confidence):
+            return np.tile(np.array(self.limits, float), (len(grades), 1))
+        half_width = self._quantile(self.half_widths, confidence)
+        share = 1 - _END_MISSES * (1 - confidence)
+        for_ends = [self._quantile(end, share) for end in self.ends] or [0, 0]
+        below, above = (max(half_width, w) if w < np.inf else half_width for w in for_ends)
+        center = self.model.interval_center(grades)
+        low = np.minimum(center - below * self.model.below * scatter, grades)
+        high = np.maximum(center + above * self.model.above * scatter, grades)
+        is_rarely_left = 2 * self.unseen_share <= (1 - confidence) / 2 + 1e-9
+        bounds = self.usual_range if self.usual_range and is_rarely_left else self.limits
+        return np.clip(np.column_stack([low, high]), *bounds)
+
+    def exceedance(self, forecast: Forecast, threshold: float) -> Floats:
+        """Return the chance that each manual grade is `threshold` or more."""
         assert self.model is not None
-        gaps = _boundary(self.manual, threshold) - self.model.expected(predicted)
-        gaps /= self.model.scatter(signs)
+        grades, scatter = forecast
+        if threshold == -math.inf:
+            return np.ones(len(grades))
+        if self.class_grades is not None:
+            first = int(np.searchsorted(self.class_grades, threshold - 1e-9))
+            return np.asarray(np.minimum(self.class_probabilities(grades)[:, first:].sum(1), 1))
+        if not self.is_measured:
+            return self._guess(grades - threshold)
+        # Smooth the share of the held-out errors that would carry a grade to the threshold.
+        gaps = (_boundary(self.manual, threshold) - self.model.expected(grades)) / scatter
         # Half of Silverman's bandwidth, for a logistic kernel: its full width would blunt them.
         bandwidth = 0.28 * self.residuals.std() * len(self.residuals) ** -0.2
         if not bandwidth:
             return (gaps <= self.residuals[0]).astype(float)
-        return np.array([expit((self.residuals - gap) / bandwidth).mean() for gap in gaps])
+        shares = np.array([expit((self.residuals - gap) / bandwidth).mean() for gap in gaps])
+        return self._allow_for_unseen(shares, -gaps)
 
-    def class_exceedance(self, predicted: Floats) -> Floats:
-        """Return the chance of each class but the lowest, or of any above it."""
-        assert self.class_cuts is not None
-        return np.asarray(expit(self.class_sharpness * (predicted[:, None] - self.class_cuts)))
+    def class_probabilities(self, grades: Floats) -> Floats:
+        assert self.class_grades is not None
+        if self.is_measured and self.class_cuts is not None:
+            margins = grades[:, None] - self.class_cuts
+            reached = self._allow_for_unseen(expit(self.class_sharpness * margins), margins)
+        else:
+            midpoints = (self.class_grades[:-1] + self.class_grades[1:]) / 2
+            reached = self._guess(grades[:, None] - midpoints)
+        return np.abs(np.diff(reached, axis=1, prepend=1.0, append=0.0))
+
+    def referral_cut(self, threshold: float, sensitivity: float) -> Cut:
+        wanted = check_number(sensitivity, "sensitivity", maximum=1, strict=True)
+        assert self.model is not None
+        own = Forecast(self.held_out.predicted, self.model.scatter(self.signs))
+        chances = self.exceedance(own, threshold)
+        cases = np.sort(chances[self.manual >= threshold - 1e-9])
+        if not cases.size:
+            raise ValueError(
+                f"No held-out reference has a grade of {threshold:g} or more, so no cut can be set "
+                "for a sensitivity. Lower the threshold, or add such references."
+            )
+        cut = -self._quantile(-cases[::-1], wanted)
+        if cut > -math.inf:
+            return Cut(cut, wanted, len(cases), is_promised=True)
+        return Cut(self._unpromised_cut(chances, cases, wanted), wanted, len(cases), False)
+
+    def _unpromised_cut(self, chances: Floats, cases: Floats, sensitivity: float) -> float:
+        """With too few cases, only referring everyone is sure to find enough of them."""
+        return 0.0
+
+    def _quantile(self, ordered: Floats, share: float) -> float:
+        return conformal_quantile(ordered, share, self.patient_size)
+
+    def _allow_for_unseen(self, chances: Floats, margins: Floats) -> Floats:
+        """A few errors do not show the largest, so those get the long tails of a Cauchy curve."""
+        tails = 0.5 + np.arctan2(margins, self.residuals.std()) / np.pi
+        return np.asarray(chances + self.unseen_share * (tails - chances))
+
+    def _guess(self, margins: Floats) -> Floats:
+        """With no measured error, take it to be as large as that of guessing the mean grade."""
+        spread = self.manual.std() if self.manual.size else 0
+        return np.asarray(ndtr(margins / spread) if spread else margins >= 0, dtype=float)
+
+
+def conformal_quantile(ordered: Floats, share: float, patient_size: float = 1.0) -> float:
+    """Return what a new value stays under with this chance; infinity if too few are known.
+
+    It is as likely to fall in any gap between the known ones, but a patient's values fall together.
+    """
+    rank = max(1, math.ceil((len(ordered) + patient_size) * share - 1e-9))
+    return float(ordered[rank - 1]) if rank <= len(ordered) else math.inf
 
 
 def calibrate(
     held_out: HeldOut,
     grades: Floats,
     *,
+    patients: Indices,
     limits: Limits,
     space: ReferenceSpace | None = None,
-    groups: Indices | None = None,
     class_grades: Floats | None = None,
 ) -> Calibration:
-    """Learn from the held-out grades. `groups` has one entry for each row of `space`."""
+    """Learn from the held-out grades of references with these `grades`; each has a patient."""
     manual, predicted = grades[held_out.rows], held_out.predicted
-    is_open = not np.isfinite(limits).all()
-    limits = (float(grades.min()), float(grades.max())) if is_open else limits
     if len(manual) < 2:
-        return Calibration(held_out, manual, np.empty((0, 2)), None, manual[:0], manual[:0], limits)
-    signs = _own_signs(held_out, manual, space, groups)
-    # Each error is measured by a model of the errors that was fitted without it.
-    folds = np.unique(held_out.rows, return_inverse=True)[1] % _N_FOLDS
+        empty = np.empty((0, 2)), None, manual[:0], manual[:0]
+        return Calibration(held_out, manual, *empty, limits, class_grades=class_grades)
+    patients = np.unique(patients, return_inverse=True)[1]
+    signs = own_signs(held_out, manual, space, patients)
+    residuals, needed = _standardize(manual, predicted, signs, patients % _N_FOLDS)
+    half_widths, usual_range, ends = np.abs(needed), None, ()
+    if not np.isfinite(limits).all() and patients.max() + 1 >= _FEWEST_FOR_A_RANGE:
+        usual_range = float(grades.min()), float(grades.max())
+        # An interval that stops at the other patients' range would have missed the extremes.
+        for values in (manual, -manual):
+            others = values[patients != patients[values.argmax()]]
+            half_widths[values > others.max()] = half_widths.max()
+    if len(manual) * _END_SHARE >= _FEWEST_AT_AN_END:
+        lowest, highest = np.quantile(manual, [_END_SHARE, 1 - _END_SHARE])
+        ends = np.sort(-needed[manual <= lowest]), np.sort(needed[manual >= highest])  # type: ignore[assignment]
+    found = Calibration(
+        held_out,
+        manual,
+        signs,
+        ErrorModel.fit(manual, predicted, signs),
+        residuals,
+        np.sort(half_widths),
+        limits,
+        usual_range,
+        ends,
+        patient_size=float(np.bincount(patients)[patients].mean()),
+    )
+    if class_grades is None:
+        return found
+    cuts, sharpness = fit_ordered_logit(manual, predicted, class_grades)
+    return replace(found, class_grades=class_grades, class_cuts=cuts, class_sharpness=sharpness)
+
+
+def _standardize(manual: Floats, predicted: Floats, signs: Floats, folds: Indices) -> Floats:
+    """Measure each error by a model of the errors that was fitted without its fold."""
     standardized = np.empty((2, len(manual)))
     for fold in np.unique(folds):
         test = folds == fold
         train = ~test if folds.any() else test
         model = ErrorModel.fit(manual[train], predicted[train], signs[train])
         standardized[:, test] = model.standardize(manual[test], predicted[test], signs[test])
-    residuals, needed = standardized
-    half_widths = np.abs(needed)
-    if is_open:
-        # Intervals stop at the references' range, so they would have missed a lone extreme.
-        lone = [limit for limit in limits if np.count_nonzero(grades == limit) == 1]
-        half_widths[np.isin(manual, lone)] = half_widths.max()
-    model = ErrorModel.fit(manual, predicted, signs)
-    found = Calibration(held_out, manual, signs, model, residuals, np.sort(half_widths), limits)
-    if len(manual) * _END_SHARE >= _FEWEST_AT_AN_END:
-        lowest, highest = np.quantile(manual, [_END_SHARE, 1 - _END_SHARE])
-        ends = np.sort(-needed[manual <= lowest]), np.sort(needed[manual >= highest])
-        found = replace(found, ends=ends)
-    if class_grades is None:
-        return found
-    cuts, sharpness = _fit_ordered_logit(manual, predicted, class_grades)
-    return replace(found, class_cuts=cuts, class_sharpness=sharpness)
-
-
-def calibrate_format_1(model: Any) -> Calibration:
-    """Keep an old model's intervals, and give it chances from the held-out grades that it has."""
-    out_of_fold, grades = model.out_of_fold_grades_, model.reference_grades_
-    rows = np.flatnonzero(np.isfinite(out_of_fold))
-    limits = float(grades.min()), float(grades.max())
-    held_out = HeldOut(rows, out_of_fold[rows])
-    found = calibrate(held_out, grades, limits=limits, class_grades=model.class_grades_)
-    return replace(found, half_widths=model.calibration_errors_, fixed_width=True)
-
-
-def absolute_errors(held_out: HeldOut, grades: Floats) -> Floats:
-    return np.sort(np.abs(held_out.predicted - grades[held_out.rows]))
-
-
-def _conformal_quantile(ordered: Floats, share: float) -> float:
-    """Return what a new value stays under with this chance; infinity if too few are known."""
-    rank = max(1, math.ceil((len(ordered) + 1) * share - 1e-9))
-    return float(ordered[rank - 1]) if rank <= len(ordered) else math.inf
-
-
-def _own_signs(
-    held_out: HeldOut, manual: Floats, space: ReferenceSpace | None, groups: Indices | None
-) -> Floats:
-    if space is not None:
-        rows = held_out.rows - space.first_row
-        patients = rows if groups is None else groups[rows]
-        if np.ptp(patients):
-            distances = space.distances(space.vectors[rows], rows)
-            distances[patients[:, None] == patients] = np.inf
-            return _all_signs(held_out.predicted, distances, held_out, manual)
-    return _signs_in_grade(held_out.predicted, held_out.predicted)
-
-
-def _signs_in_grade(predicted: Floats, seen: Floats) -> Floats:
-    offsets = np.clip(predicted, seen.min(), seen.max()) - seen.mean() if seen.size else predicted
-    return np.column_stack([offsets, np.abs(offsets)])
-
-
-def _all_signs(predicted: Floats, distances: Floats, held_out: HeldOut, manual: Floats) -> Floats:
-    """Add how far the nearest references are, and how badly they were graded themselves."""
-    count = int(np.clip(len(manual) // 4, 1, _N_NEIGHBORS))
-    typical = np.nanmedian(np.where(np.isfinite(distances), distances, np.nan), axis=1)
-    typical[typical == 0] = 1
-    # Rounding error must not break ties: it differs between batchings.
-    nearest = np.argsort(np.round(distances / typical[:, None], 5), kind="stable")[:, :count]
-    near = np.take_along_axis(distances, nearest, axis=1)
-    is_other = np.isfinite(near)
-    errors = np.abs(held_out.predicted - manual)[nearest].mean(axis=1, where=is_other)
-    # The logarithm keeps one remote reference from setting the scale.
-    remoteness = np.log(near.mean(axis=1, where=is_other) + 0.01 * typical)
-    return np.column_stack([_signs_in_grade(predicted, held_out.predicted), remoteness, errors])
+    return standardized
 
 
 def _boundary(manual: Floats, threshold: float) -> float:
@@ -254,28 +244,3 @@ def _boundary(manual: Floats, threshold: float) -> float:
     if np.abs(position - position.round()).max() > 1e-4:
         return threshold
     return float(steps[0] + step * (math.ceil((threshold - steps[0]) / step - 1e-4) - 0.5))
-
-
-def _fit_ordered_logit(manual: Floats, predicted: Floats, values: Floats) -> tuple[Floats, float]:
-    """Return the predicted grades at which each class is as likely as not, and the sharpness.
-
-    Weak priors hold the cuts near the midpoints, so a class with no reference still has one.
-    """
-    from scipy.optimize import minimize  # Slow to import, and grading never needs it.
-
-    gaps, midpoints = np.diff(values), (values[:-1] + values[1:]) / 2
-    unit = float(gaps.mean())
-    classes = nearest_class(manual, values)
-    start = 1.7 / max(float(np.std(manual - predicted)), 0.1 * unit)
-
-    def unpack(parameters: Floats) -> tuple[Floats, float]:
-        return np.sort(midpoints + parameters[1:] * gaps), start * math.exp(parameters[0])
-
-    def loss(parameters: Floats) -> float:
-        cuts, sharpness = unpack(parameters)
-        edges = np.concatenate([[-np.inf], cuts, [np.inf]])
-        lower, upper = (expit(sharpness * (predicted - edges[classes + i])) for i in (0, 1))
-        return float(parameters @ parameters / 2 - np.log(lower - upper + 1e-12).sum())
-
-    bounds = [(-5.0, 5.0)] * len(values)
-    return unpack(minimize(loss, np.zeros(len(values)), bounds=bounds).x)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from srcl.grading._pipelines import fit_with_groups, is_pipeline, is_unsupervised
+from srcl.grading._pipelines import fit_with_groups
 from srcl.grading.coding._distances import Floats
 from srcl.grading.tuning._folds import Indices, TuningFold
 
@@ -39,11 +39,3 @@ def grade_fold(
     known = None if groups is None else groups[fold.train]
     fitted = fit_with_groups(clone(regressor), vectors[fold.train], grades[fold.train], known)
     return np.ravel(fitted.predict(vectors[fold.test]))
-
-
-def tuner_of(regressor: Any) -> Any:
-    """Return the fitted `SRCLRegressorCV` whose held-out grades hold for the whole, if any."""
-    if not is_pipeline(regressor):
-        return regressor if hasattr(regressor, "calibration_") else None
-    *first, last = (step for _, step in regressor.steps)
-    return tuner_of(last) if all(map(is_unsupervised, first)) else None

@@ -5,20 +5,38 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import posixpath
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from importlib import resources
+from pathlib import PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 import srcl
+from srcl._common.checks import check_choice
 from srcl._common.output import atomic_write
-from srcl.io.models._state import ArrayStore, UnknownStateError, decode, encode, is_fitted, is_model
+from srcl.features._base import ImageFeatures
+from srcl.grading._grader import Grader
+from srcl.grading._pipelines import unwrap
+from srcl.grading.regressor import SRCLRegressor
+from srcl.io.models import _format1, _format2
+from srcl.io.models._schema import UnknownPartError, build, is_listed
+from srcl.io.models._values import ArrayStore, decode, encode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# Each takes an object's entry from its format to the next.
+_MIGRATIONS = {1: _format1.upgrade, 2: _format2.upgrade}
+
+STARTER_PREFIX = "starter:"
+_STARTERS = ("disc",)
 
 _FORMAT = "srcl model"
 _MANIFEST = "model.json"
@@ -40,7 +58,8 @@ class StoredModel:
     feature_names : list of str, optional
         The columns of the table of features that it was fitted on.
     reference_names, thumbnails : list of str, optional
-        One for each reference; a thumbnail is a JPEG in Base64.
+        One for each reference; a thumbnail is a JPEG in Base64. Names that are absolute paths are
+        written without the folders that they all share.
     checksum : str
         The SHA-256 of the file that it was read from.
 
@@ -164,6 +183,7 @@ def read_model(path: str | os.PathLike[str]) -> StoredModel:
     Parameters
     ----------
     path : str or path-like
+        Or "starter:disc", for the model of `srcl.starter`.
 
     Returns
     -------
@@ -171,15 +191,11 @@ def read_model(path: str | os.PathLike[str]) -> StoredModel:
 
     Examples
     --------
-    >>> import srcl, tempfile
-    >>> from srcl.io import read_model, save
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     save(srcl.SRCLRegressor("sc").fit([[1, 0], [0, 1]], [1, 2]), f"{folder}/m.srcl")
-    ...     stored = read_model(f"{folder}/m.srcl")
-    >>> stored.estimator, len(stored.checksum)
-    (SRCLRegressor(method='sc'), 64)
+    >>> from srcl.io import read_model
+    >>> read_model("starter:disc").reference_names[0]
+    'generated disc 1'
     """
-    with open(path, "rb") as file, _refusing(path):
+    with _open(path) as file, _refusing(path):
         if file.read(2) != b"PK":
             raise ModelFileError("not an srcl model file")
         with zipfile.ZipFile(file) as archive:
@@ -188,32 +204,15 @@ def read_model(path: str | os.PathLike[str]) -> StoredModel:
             if checksum.encode() != file.read():
                 raise zipfile.BadZipFile("its checksum does not match")
             arrays = [_read_array(archive, f"{i}.npy") for i in range(manifest["arrays"])]
-        estimator = decode(manifest["model"], arrays)
-        if not is_model(estimator) or not is_fitted(estimator):
+        estimator = decode(manifest["model"], arrays, partial(_build, manifest["format_version"]))
+        if not _is_model(estimator) or not _is_fitted(estimator):
             raise ModelFileError("holds no model")
         extras = (manifest[key] for key in ("feature_names", "reference_names", "thumbnails"))
         return StoredModel(estimator, *extras, checksum=checksum)  # type: ignore[misc]
 
 
 def fingerprint(estimator: Any) -> str:
-    """Return a digest that two estimators share if they would be saved alike.
-
-    Parameters
-    ----------
-    estimator : estimator
-        Any that a model file can hold, fitted or not.
-
-    Returns
-    -------
-    str
-
-    Examples
-    --------
-    >>> import srcl
-    >>> from srcl.io import fingerprint
-    >>> fingerprint(srcl.SRCLRegressor(n_jobs=2)) == fingerprint(srcl.SRCLRegressor())
-    True
-    """
+    """Return a digest that two estimators share if they would be saved alike."""
     store = ArrayStore()
     digest = hashlib.sha256(json.dumps(encode(estimator, store, "")).encode())
     for array in store.arrays:
@@ -223,11 +222,11 @@ def fingerprint(estimator: Any) -> str:
 
 def _describe(stored: StoredModel, compact: bool) -> tuple[dict[str, Any], list[NDArray[Any]]]:
     estimator, name = stored.estimator, type(stored.estimator).__name__
-    if not is_model(estimator):
+    if not _is_model(estimator):
         raise ValueError(f"Cannot save this {name}: a model file holds only srcl's own estimators.")
     store = ArrayStore(compact)
     model = encode(estimator, store, name)
-    if not is_fitted(estimator):
+    if not _is_fitted(estimator):
         raise ValueError(f"Cannot save this {name}: it is not fitted yet.")
     manifest = {
         "format": _FORMAT,
@@ -236,10 +235,47 @@ def _describe(stored: StoredModel, compact: bool) -> tuple[dict[str, Any], list[
         "model": model,
         "arrays": len(store.arrays),
         "feature_names": stored.feature_names,
-        "reference_names": stored.reference_names,
+        "reference_names": stored.reference_names
+        and _without_local_folders(stored.reference_names),
         "thumbnails": stored.thumbnails,
     }
     return manifest, store.arrays
+
+
+def _is_model(value: Any) -> bool:
+    """Tell whether a file may hold this by itself: a pipeline must end in one of ours."""
+    _, core, search = unwrap(value)
+    last = core if search is None else search
+    return is_listed(last) and isinstance(last, Grader | SRCLRegressor | ImageFeatures)
+
+
+def _is_fitted(model: Any) -> bool:
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
+def _without_local_folders(names: list[str]) -> list[str]:
+    """The way to a study's folder may name a user or a patient, and tells no reference apart."""
+    paths = {name: PureWindowsPath(name) for name in names}  # It reads either kind of slash.
+    local = {name: PurePosixPath(*path.parts[1:]) for name, path in paths.items() if path.root}
+    shared = posixpath.commonpath([path.parent for path in local.values()] or [""])
+    return [str(local[name].relative_to(shared)) if name in local else name for name in names]
+
+
+def _open(path: str | os.PathLike[str]) -> IO[bytes]:
+    if not (isinstance(path, str) and path.startswith(STARTER_PREFIX)):
+        return open(path, "rb")
+    task = check_choice(path.removeprefix(STARTER_PREFIX), "the starter's task", _STARTERS)
+    return (resources.files("srcl") / "_starters" / f"{task}.srcl").open("rb")
+
+
+def _build(version: int, entry: dict[str, Any]) -> Any:
+    for old in range(version, FORMAT_VERSION):
+        entry = _MIGRATIONS[old](entry)
+    return build(entry)
 
 
 def _entry(name: str) -> zipfile.ZipInfo:
@@ -267,7 +303,7 @@ def _refusing(path: str | os.PathLike[str]) -> Iterator[None]:
         raise
     except ModelFileError as error:
         raise ModelFileError(f"{path}: {error}") from None
-    except UnknownStateError as error:
+    except UnknownPartError as error:
         raise ModelFileError(
             f"{path}: uses {error}, which srcl {srcl.__version__} does not know; "
             "if a newer version wrote it, upgrade srcl"

@@ -8,7 +8,7 @@ from skimage.data import retina
 from srcl._common.photographs import read_reduced
 from srcl.datasets import make_discs
 from srcl.features import DiscFeatures
-from srcl.features._base import list_sources
+from srcl.features._inputs import Inputs
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def assert_near(changed, vectors, share):
 
 
 def framings(features, images):
-    return [item.framing for item in features._measure(list_sources(images, None, None))]
+    return [item.framing for item in features._measure(Inputs.of(images, None, None))]
 
 
 def test_main_direction_follows_the_cup(discs, vectors):
@@ -104,7 +104,7 @@ def test_large_jpeg_is_decoded_small_and_measured_at_full_size(
         return pixels, shape
 
     monkeypatch.setattr("srcl.features._base.read_reduced", spy)
-    small, full = DiscFeatures()._measure(list_sources([path, np.asarray(picture)], None, None))
+    small, full = DiscFeatures()._measure(Inputs.of([path, np.asarray(picture)], None, None))
     assert reductions == decodings
     assert small.frame.image_shape == (canvas, canvas)
     np.testing.assert_allclose(small.frame.outline(), full.frame.outline(), atol=12)
@@ -122,7 +122,7 @@ def test_eye_is_read_from_dicom_unless_it_is_given(tmp_path, discs):
     )
     dataset.set_pixel_data(image, "RGB", 8)
     dataset.save_as(path, enforce_file_format=True)
-    sources = list_sources([path, path], [mask, mask], [None, seen])
+    sources = Inputs.of([path, path], [mask, mask], [None, seen])
     assert [item.frame.eye for item in DiscFeatures()._measure(sources)] == [other, seen]
     assert DiscFeatures(version=1)._measure(sources)[0].frame.eye == seen
 

@@ -28,14 +28,6 @@ def test_temporal_side_follows_the_eye(eye, temporal_column):
 
 
 @pytest.mark.parametrize("eye", ["left", "right"])
-def test_cup_survives_the_round_trip(eye):
-    frame, cup = DiscFrame((50, 100, 150, 180), eye, SHAPE), oval(90, 152, 25, 18)
-    grid = frame.mask_to_grid(cup, 96)
-    assert (grid[:, 48:].sum() > grid[:, :48].sum()) == (eye == "left")
-    assert dice(frame.grid_to_mask(grid - 0.5), cup) > 0.98
-
-
-@pytest.mark.parametrize("eye", ["left", "right"])
 @pytest.mark.parametrize("column", [140, 20])
 def test_outline_follows_a_tilted_or_cut_mask(eye, column):
     disc = oval(100, column, 60, 35, rotation=0.6)

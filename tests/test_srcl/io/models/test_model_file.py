@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import srcl
-from srcl.grading._projection import Projection
+from srcl.grading._pipelines import Projection
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.uniform(size=(24, 5)), RNG.uniform(size=(6, 5))

@@ -1,31 +1,32 @@
-"""The search of `DiscFeatures(version=1)`: a bright patch that vessels cross, then its ellipse.
+"""The disc features of format 1: a bright patch that vessels cross, then its ellipse.
 
-Format 1 model files were fitted with it, so its results must not change.
+Files of that format were fitted with them, so their results must not change.
 """
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from srcl._runtime import run_tasks
+from srcl.features._base import Sample
 from srcl.features._ellipses import PATCH_SIDE, Ellipse, EllipseSearch, saturated_slopes
-from srcl.features._filters import close_vessels, smooth, smooth_inside
+from srcl.features._filters import close_vessels, smooth
+from srcl.features._inputs import ImageInput
 from srcl.features._pictures import (
     Box,
-    Picture,
     Pixels,
-    as_image,
     fit_within,
+    largest_piece,
     mask_box,
     resample,
     resample_mask,
     square_round,
     whole_box,
 )
-from srcl.features._pieces import largest_piece
+from srcl.features.disc._field import find_field
+from srcl.features.disc._transformer import DiscFeatures, DiscRegion, checked, given_region
+from srcl.features.disc._vectors import VESSEL_WEIGHT, pixels, profiles
 
 # The search runs at two fixed scales, so the photograph's resolution does not matter.
 _FIELD_SIDE = 192  # across the camera's field; a disc is then about 28 pixels high
@@ -39,31 +40,50 @@ _RIM_SHARE = 0.96
 _MIN_CONTRAST = 0.08  # in log brightness
 _MIN_CONFIDENCE = 0.32
 _MIN_FIELD_AREA = 0.2  # of the square on the picture's shorter side
-FAINT_OUTLINE = 0.4
+_FAINT_OUTLINE = 0.4
 
 # A loose crop passes for either kind. To be comparable it should go the way the references went,
 # so they set by how much a small disc's outline must beat a large central one.
 _CROP_ALLOWANCES = {None: 0.1, "crop": 0.25, "whole": -0.1}
 # A search that must beat this wins in 1% of ORIGA's photographs with the surround cut off.
 _HIGH_CONFIDENCE = 0.65
-_MOST_SURVEYED = 24
-_FEWEST_SIZES = 5
+
+# Its vector is the start of today's, with another weight on the slopes that keep the vessels.
+_LENGTH, _WITH_VESSELS, _VESSEL_WEIGHT = 2675, slice(953, 1721), 1.25
 
 
-def learn_framing(
-    images: Sequence[Picture], framing: str, n_jobs: int | None
-) -> tuple[str | None, float | None]:
-    """Return how pictures with no surround are usually taken, and the disc's usual size."""
-    surveys = run_tasks(_survey, images[:: len(images) // _MOST_SURVEYED + 1], n_jobs)
-    leads = [survey.lead for survey in surveys if survey.lead is not None]
-    sizes = [survey.size for survey in surveys if survey.size is not None]
-    usual_framing = None
-    if leads and framing == "auto":
-        usual_framing = "crop" if np.median(leads) < _CROP_ALLOWANCES[None] else "whole"
-    return usual_framing, float(np.median(sizes)) if len(sizes) >= _FEWEST_SIZES else None
+class Format1DiscFeatures(DiscFeatures):
+    """It uses a crop as given, and warns where today's features refuse.
+
+    It holds what the fitted pictures with no surround were taken for, and their discs' median
+    height over the diameter of the camera's field.
+    """
+
+    usual_framing_: str | None = None
+    usual_size_: float | None = None
+
+    def _read(self, source: ImageInput) -> Sample:
+        return Sample.read(source, is_disc=True)
+
+    def _find(self, sample: Sample) -> DiscRegion:
+        ellipse = None
+        if sample.mask is None and self.framing != "crop":
+            learned = self.usual_framing_, self.usual_size_
+            ellipse = _find_ellipse(sample.image, self.framing, *learned)
+        region = given_region(sample) if ellipse is None else DiscRegion(ellipse.box, "located")
+        if ellipse is not None and ellipse.confidence < _FAINT_OUTLINE:
+            region = region._replace(notes=("the disc's outline is faint",))
+        return checked(region, sample, find_field(sample.image))
+
+    def _vector(self, patch: Pixels, height_over_width: float) -> Pixels:
+        if self.kind == "pixels":
+            return pixels(patch)
+        vector = profiles(patch, height_over_width)[:_LENGTH]
+        vector[_WITH_VESSELS] *= _VESSEL_WEIGHT / VESSEL_WEIGHT
+        return vector
 
 
-def find_ellipse(
+def _find_ellipse(
     image: NDArray[Any], framing: str, usual_framing: str | None, usual_size: float | None
 ) -> Ellipse | None:
     """Return the disc, or None for a crop that is to be used as given."""
@@ -71,34 +91,13 @@ def find_ellipse(
     if framing == "auto" and field is None:
         needed = _crop_confidence(image) + _CROP_ALLOWANCES[usual_framing]
         disc = _search_disc(image, None) if needed < _HIGH_CONFIDENCE else None
-        if _confidence(disc) < needed:
+        if (disc.confidence if disc else 0) < needed:
             return None
     else:
         disc = _search_disc(image, field, usual_size)
     if disc is None:
         raise ValueError("no optic disc was found; if there is one, give its mask")
     return disc
-
-
-class _Survey(NamedTuple):
-    size: float | None = None  # Of the disc, in a picture with a black surround.
-    lead: float | None = None  # Of the small outline over the large one, in any other.
-
-
-def _survey(picture: Picture) -> _Survey:
-    try:
-        image = as_image(picture)
-    except (ValueError, OSError):
-        return _Survey()
-    field = _round_field(image)
-    disc = _search_disc(image, field)
-    if field is None:
-        return _Survey(lead=_confidence(disc) - _crop_confidence(image))
-    return _Survey(size=None if disc is None else _relative_size(disc, image, field))
-
-
-def _confidence(disc: Ellipse | None) -> float:
-    return disc.confidence if disc else 0.0
 
 
 def _round_field(image: NDArray[Any]) -> NDArray[np.bool_] | None:
@@ -113,11 +112,6 @@ def _round_field(image: NDArray[Any]) -> NDArray[np.bool_] | None:
         return None
     field = largest_piece(brightness > black + 0.12 * (lit - black))
     return np.asarray(ndimage.binary_fill_holes(field))
-
-
-def _relative_size(disc: Ellipse, image: NDArray[Any], field: NDArray[np.bool_]) -> float:
-    """Return the disc's height over the field's diameter, which one camera keeps within a fifth."""
-    return 2 * disc.radii[0] / _diameter(mask_box(field, image.shape))
 
 
 def _diameter(box: Box) -> float:
@@ -186,13 +180,19 @@ def _brightest_crossing(rgb: Pixels, field: NDArray[np.bool_]) -> tuple[tuple[in
     _, nearest = ndimage.distance_transform_edt(~inside, return_indices=True)
     luminance = luminance[tuple(nearest)]
     closed = close_vessels(luminance, 5)
-    blob = smooth_inside(closed, inside, 5) - smooth_inside(closed, inside, 16)
+    blob = _smooth_inside(closed, inside, 5) - _smooth_inside(closed, inside, 16)
     # A flare along the field's edge is a blob too, but it is long, so an opening keeps it.
     compact = smooth((closed - ndimage.grey_opening(closed, (45, 45))) * inside, 5)
     upright = (ndimage.grey_closing(luminance, (1, 5)) - luminance) * searched
     score = np.maximum(blob, 0) * compact * ndimage.gaussian_filter(upright, (12, 6)) * searched
     row, column = np.unravel_index(score.argmax(), score.shape)
     return (int(row), int(column)), float(compact[row, column]) if score[row, column] > 0 else 0.0
+
+
+def _smooth_inside(image: Pixels, inside: NDArray[np.bool_], sigma: float) -> Pixels:
+    """Smooth with no part taken by the pixels outside."""
+    weight = inside.astype(np.float32)
+    return np.asarray(smooth(image * weight, sigma) / np.maximum(smooth(weight, sigma), 1e-6))
 
 
 def _outline_scores(patch: Pixels) -> Pixels:

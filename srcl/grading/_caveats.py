@@ -1,0 +1,69 @@
+"""What holds for a model or for a whole batch, in the words that every output uses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from srcl.features._measurement import Measurement
+from srcl.grading.tuning._folds import spread_evenly
+from srcl.grading.uncertainty._calibration import Calibration, Cut
+from srcl.grading.uncertainty._neighbors import ReferenceSpace
+from srcl.grading.uncertainty._shift import FEWEST_IMAGES
+
+NOT_CALIBRATED = (
+    "This model is not calibrated for this camera: the error is unknown until the model is adapted "
+    "to 10 or more of your own grades."
+)
+UNLIKE_BATCH = (
+    "This batch as a whole is unlike the references, as from another camera or population, so "
+    "its grades may be biased and their intervals too narrow. Adapt the model to 10 or more of "
+    "your own grades."
+)
+_FRAMINGS = {
+    "mask": "a mask",
+    "crop": "the picture taken as a crop",
+    "located": "the region found automatically",
+    "window": "the central window",
+}
+# More images would cost time, and show no shift that is large enough to matter.
+_MOST_COMPARED = 500
+
+
+def model_caveats(
+    calibration: Calibration, confidence: float | None = None, cut: Cut | None = None
+) -> list[str]:
+    """Return what keeps a model from its word, on an interval or a cut that was asked for."""
+    caveats = []
+    if not calibration.is_measured:
+        caveats.append(NOT_CALIBRATED)
+    elif confidence is not None and not calibration.can_promise(confidence):
+        caveats.append(
+            f"The references come from too few patients to promise an interval of "
+            f"{100 * confidence:g}%, so any grade is possible."
+        )
+    if cut is not None and not cut.is_promised:
+        outcome = "" if cut.chance else ", so every image is referred"
+        caveats.append(
+            f"Only {cut.n_cases} held-out references reach the threshold, which is too few to "
+            f"promise a sensitivity of {cut.sensitivity:g}{outcome}."
+        )
+    return caveats
+
+
+def framing_caveats(measured: Sequence[Measurement], usual: Sequence[str]) -> list[str]:
+    others = sorted({item.framing for item in measured if item.framing} - set(usual))
+    return [
+        f"Images were graded with {_FRAMINGS[framing]}, but the references with "
+        f"{' or '.join(_FRAMINGS[each] for each in usual)}."
+        for framing in (others if usual else ())
+    ]
+
+
+def shift_caveats(measured: Sequence[Measurement], space: ReferenceSpace | None) -> list[str]:
+    vectors = [item.vector for item in measured if item.vector is not None]
+    if space is None or len(vectors) < FEWEST_IMAGES:
+        return []
+    sample = np.array([vectors[row] for row in spread_evenly(len(vectors), _MOST_COMPARED)])
+    return [UNLIKE_BATCH] if space.is_unlike(sample) else []
