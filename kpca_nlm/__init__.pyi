@@ -5,6 +5,7 @@ from . import plot as plot
 from . import simulate as simulate
 from ._comparison import Comparison as Comparison
 from ._comparison import compare_filters as compare_filters
+from ._demodulation import demodulate as demodulate
 from .despeckling import Despeckler as Despeckler
 from .despeckling import despeckle as despeckle
 from .filters.kernel_pca import denoise_kpca_nlm as denoise_kpca_nlm

@@ -61,6 +61,8 @@ Examples:
 )
 @_options.stack_option
 @_options.variable_option
+@_options.axes_option
+@_options.rf_option
 @_options.mask_variable_option
 @_figures.overwrite_option
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
@@ -73,6 +75,8 @@ def compare(
     frame: int,
     stack: Any,
     variable: str | None,
+    axes: str | None,
+    rf: bool,
     mask_variable: str | None,
     overwrite: bool,
     as_json: bool,
@@ -91,14 +95,14 @@ def compare(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        scan = read_scan(source, stack=stack, variable=variable)
+        scan = read_scan(source, stack=stack, variable=variable, axes=axes, rf=rf)
     for warning in scan.warnings:
         warn(f"{source}: {warning}")
     _figures.check_output(output, overwrite, [*scan.files, mask])
     if frame >= scan.n_frames:
         raise ValueError(f"--frame is {frame}, but the last frame is {scan.n_frames - 1}.")
     image, tissue = scan.tissue(frame)
-    lesion = None if mask is None else read_mask(mask, variable=mask_variable)
+    lesion = None if mask is None else read_mask(mask, variable=mask_variable, axes=axes)
     if lesion is not None and lesion.shape not in (image.shape, image.shape[-2:]):
         raise ValueError(f"The mask has shape {lesion.shape}, but the scan has {image.shape}.")
     image, tissue, lesion = map(_middle_plane, (image, tissue, lesion))
@@ -110,7 +114,7 @@ def compare(
         image, names, strengths=strengths or None, mask=tissue, lesion=lesion
     )
     captions = {name: _figures.caption(row) for name, row in rows.items()}
-    aspect = scan.spacing[-2] / scan.spacing[-1] if scan.spacing else 1.0
+    aspect = 1 / scan._stored.geometry.aspect
     figure = plot_comparison(image, results, captions=captions, outline=lesion, aspect=aspect)
     _figures.save(figure, output, overwrite)
     run = CommandRun(as_json=as_json)

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from kpca_nlm._methods import LARGEST_FRAME_RADIUS
+from kpca_nlm._methods import METHODS
 from srcl._common.commands import batch_options
 
 from . import _options
@@ -58,13 +58,6 @@ def _as_suffix(_context: click.Context, _parameter: click.Parameter, name: str |
     "published filters, and kpca is kernel PCA non-local means.  [default: auto]",
 )
 @click.option(
-    "--frame-radius",
-    type=click.IntRange(0, LARGEST_FRAME_RADIUS),
-    default=0,
-    metavar="N",
-    help="In a loop, also search this many frames before and after each.  [for auto]",
-)
-@click.option(
     "--mask",
     type=click.Path(exists=True, dir_okay=False),
     help="Filter where this image is not black, in place of the tissue found.",
@@ -82,6 +75,8 @@ def _as_suffix(_context: click.Context, _parameter: click.Parameter, name: str |
 )
 @_options.stack_option
 @_options.variable_option
+@_options.axes_option
+@_options.rf_option
 @_options.mask_variable_option
 @click.option(
     "--dynamic-range",
@@ -130,9 +125,11 @@ def despeckle(
         raise click.UsageError("Give --mask or --whole-frame, not both.")
     if mask_variable and not mask:
         raise click.UsageError("--mask-variable needs --mask.")
-    if options["frame_radius"] and options["method"] != "auto":
-        raise click.UsageError("--frame-radius is for --method auto.")
     settings = _options.take_settings(options, options["method"])
+    try:
+        METHODS[options["method"]].check(options["strength"], settings)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
 
     from srcl._common.run import CommandRun
 
@@ -140,7 +137,7 @@ def despeckle(
     from ._plan import plan_jobs
 
     run = CommandRun.take(options)
-    region = _read_mask(mask, mask_variable) if mask else whole_frame or None
+    region = _read_mask(mask, mask_variable, options["axes"]) if mask else whole_frame or None
     places = {"mask": save_mask, "removed": save_removed}
     plan = plan_jobs(
         inputs,
@@ -153,11 +150,11 @@ def despeckle(
     run_plan(plan, options | settings | {"mask": region}, run)
 
 
-def _read_mask(path: str, variable: str | None) -> Any:
+def _read_mask(path: str, variable: str | None, axes: str | None) -> Any:
     from kpca_nlm.io import read_mask
     from srcl._common.errors import describe_error
 
     try:
-        return read_mask(path, variable=variable)
+        return read_mask(path, variable=variable, axes=axes)
     except (ValueError, OSError) as error:
         raise click.BadParameter(describe_error(error), param_hint="--mask") from error

@@ -36,6 +36,13 @@ stack_option = click.option(
 variable_option = click.option(
     "--variable", metavar="NAME", help="The array to read from MAT, HDF5 and NPZ files."
 )
+axes_option = click.option(
+    "--axes",
+    metavar="LETTERS",
+    help="An array's axes in the order of its shape, such as YXT: Y rows, X columns, Z slices, "
+    "T frames, C colour, and Q the I and Q of complex samples.",
+)
+rf_option = click.option("--rf", is_flag=True, help="The input is beamformed RF: use its envelope.")
 mask_variable_option = click.option(
     "--mask-variable", metavar="NAME", help="The array to read from a mask in MAT, HDF5 or NPZ."
 )
@@ -44,8 +51,6 @@ mask_variable_option = click.option(
 def setting_options(command: Command) -> Command:
     """Give a command an option for each setting of any method."""
     for name, setting in reversed(SETTINGS.items()):
-        if name == "frame_radius":
-            continue
         users = ", ".join(method.name for method in METHODS.values() if setting in method.settings)
         kinds: dict[type, Any] = {float: FiniteRange(0, min_open=True), int: click.IntRange(0)}
         command = click.option(

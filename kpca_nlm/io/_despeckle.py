@@ -69,6 +69,8 @@ def despeckle_file(
     mask: ArrayLike | StrPath | None = None,
     stack: Stack = "auto",
     variable: str | None = None,
+    axes: str | None = None,
+    rf: bool = False,
     dynamic_range: float | None = None,
     save_mask: StrPath | None = None,
     save_removed: StrPath | None = None,
@@ -97,12 +99,12 @@ def despeckle_file(
         As in `kpca_nlm.despeckle`. For the other methods it multiplies ``h``, ``noise`` or
         ``n_iterations``.
     scale, frame_radius
-        As in `kpca_nlm.despeckle`, for the method "auto" alone. Complex samples, and a scan with a
-        `dynamic_range`, are known to be envelopes. Only loops of 2-D frames use `frame_radius`.
+        As in `kpca_nlm.despeckle`, for the method "auto" alone. IQ, RF and a scan with a
+        `dynamic_range` are known to be envelopes. Only loops of 2-D frames use `frame_radius`.
     mask : array-like, path-like or True, optional
         The pixels to filter, in place of the tissue found: one plane for all, or one for each.
         True filters every pixel.
-    stack, variable
+    stack, variable, axes, rf
         As in `read_scan`.
     dynamic_range : float, optional
         As in `write_scan`: write an envelope as an 8-bit picture of this many decibels.
@@ -148,11 +150,12 @@ def despeckle_file(
         check_number(dynamic_range, "dynamic_range", strict=True)
     mask_files = [mask, *data_files(mask)] if isinstance(mask, str | os.PathLike) else []
 
-    scan = open_scan(path, stack, variable)
+    scan = open_scan(path, stack, variable, axes, rf)
     targets = [target for target in (output, save_mask, save_removed) if target is not None]
     files = [file for target in targets for file in output_files(target, like=scan)]
     check_outputs(files, [*scan.files, *mask_files], overwrite=overwrite)
-    source = _source(scan, read_mask(mask_files[0]) if mask_files else mask, dynamic_range)
+    region = read_mask(mask_files[0], axes=axes) if mask_files else mask
+    source = _source(scan, region, dynamic_range)
     findings = Findings(source, recipe)
     guard: dict[str, Any] = {"overwrite": overwrite, "inputs": mask_files}
     with ExitStack() as opened:
@@ -165,8 +168,9 @@ def despeckle_file(
 
         def filtered() -> Iterator[Plane]:
             for frame in despeckle_frames(source, recipe, n_jobs=n_jobs):
-                for record in (findings, *maps):
-                    record.add(frame)
+                findings.add(frame)
+                for file in maps:
+                    file.add(frame)
                 if bar is not None:
                     bar.update()
                 yield frame.pixels

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from kpca_nlm._pipeline import Frame
 from srcl._common.checks import result_dtype
 
-from ._filtering import Frame
 from ._formats import output_format
 from ._scan import Scan
 from ._stored import Plane
@@ -76,7 +76,5 @@ class RemovedFile(MapFile):
             )
 
     def _values(self, frame: Frame) -> Plane:
-        removed = np.subtract(
-            frame.before, frame.after, out=np.zeros_like(frame.before), where=frame.tissue
-        )
+        removed = frame.removed()
         return removed if self._dtype.kind == "f" else np.rint(removed + _NO_CHANGE).clip(0, 255)

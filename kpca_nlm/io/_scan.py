@@ -1,9 +1,9 @@
 """The public reader."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
@@ -19,7 +19,9 @@ from srcl._common.decoder.stored import UnreadableError, decoding
 from srcl._common.output import StrPath
 from srcl._runtime import checkpoint
 
+from ._axes import StoredArray, arrange, check_axes
 from ._formats import DICOM_SERIES, Format, data_files, input_format
+from ._rf import envelope_of, refuse_rf
 from ._stored import Plane, StoredScan
 
 Stack = Literal["auto", "frames", "volume"]
@@ -54,7 +56,7 @@ class Scan:
     inverted : bool
         Whether the lowest value shows as white, as in DICOM's MONOCHROME1.
     is_envelope : bool
-        Whether the file holds complex samples, of which the frames are the magnitude.
+        Whether the frames are the magnitude of complex samples, of I and Q, or of demodulated RF.
     spacing : tuple of float or None
         Millimetres along each axis of `frame_shape`, if the file gives any that can be trusted.
     frame_time : float or None
@@ -74,23 +76,23 @@ class Scan:
     """
 
     def __init__(
-        self, path: Path, family: Format, source: StoredScan, *, files: tuple[Path, ...] = ()
+        self, path: Path, files: Sequence[Path], format: Format, stored: StoredScan, as_loop: bool
     ) -> None:
-        self._format, self._stored = format, stored = family, source
-        is_volume = stored.depth > 1
-        self.path, self.files, self.format = path, files or (path,), format.name
+        self._format, self._as_filed = format, stored
+        self._stored = stored = stored.as_loop() if as_loop else stored
+        self.path, self.files, self.format = path, tuple(files), format.name
         self.n_frames = stored.n_frames
-        self.frame_shape = (stored.depth,) * is_volume + stored.shape[:2]
+        self.frame_shape = (stored.depth,) * (stored.depth > 1) + stored.shape[:2]
         self.dtype, self.value_range = stored.dtype, stored.value_range
         self.channels, self.colour = stored.channels, stored.channels > 2
         self.inverted, self.is_envelope = stored.inverted, stored.is_envelope
-        self.frame_time = stored.frame_time
         self.region, self.warnings = stored.region, stored.warnings
-        self.spacing: tuple[float, ...] | None = stored.pixel_spacing
-        if is_volume:
-            # NIfTI holds single precision, and a volume should be filtered alike in any format.
-            steps = tuple(float(str(np.float32(step))) for step in stored.steps[::-1])
-            self.spacing = steps if stored.slice_spacing and stored.pixel_spacing else None
+        geometry = stored.geometry
+        self.frame_time = geometry.t.measured
+        axes = (geometry.z, geometry.y, geometry.x)[-len(self.frame_shape) :]
+        # NIfTI holds single precision, and a scan should be filtered alike in any format.
+        steps = tuple(float(str(np.float32(axis.step))) for axis in axes)
+        self.spacing = steps if all(axis.unit for axis in axes) else None
 
     def frames(self, indices: Iterable[int] | None = None) -> Iterator[NDArray[Any]]:
         """Yield frames in turn, without holding them all in memory.
@@ -175,7 +177,12 @@ class Scan:
 
 
 def read_scan(
-    path: StrPath | Sequence[StrPath], *, stack: Stack = "auto", variable: str | None = None
+    path: StrPath | Sequence[StrPath],
+    *,
+    stack: Stack = "auto",
+    variable: str | None = None,
+    axes: str | None = None,
+    rf: bool = False,
 ) -> Scan:
     """Open a picture, a loop or a volume.
 
@@ -193,6 +200,15 @@ def read_scan(
     variable : str, optional
         The array to read from MAT, HDF5 or NPZ, such as "iq" or "scan/envelope". It is needed if
         the file holds several that could be images. Other formats ignore it.
+    axes : str, optional
+        A letter for each axis of an array, in the order in which its file lists them, such as
+        "YXT": Y is rows, X columns, Z slices, T frames, C colour, and Q the I and Q of complex
+        samples. An array whose axes are in doubt is refused without it. Pictures, video and DICOM
+        ignore it.
+    rf : bool, default=False
+        Whether the file holds beamformed RF, which is then read as the magnitude of
+        `kpca_nlm.demodulate`, along the rows or columns that have the carrier. RF is refused
+        without it.
 
     Returns
     -------
@@ -214,7 +230,7 @@ def read_scan(
     >>> bool(tissue[150, 100]), bool(tissue[200, 160])
     (True, False)
     """
-    scan = open_scan(path, stack, variable)
+    scan = open_scan(path, stack, variable, axes, rf)
     warn_of(path if isinstance(path, str | os.PathLike) else scan.path, scan.warnings)
     return scan
 
@@ -248,7 +264,9 @@ def find_series(paths: Iterable[StrPath]) -> list[tuple[Path, ...]]:
     return [tuple(group) for group in groups.values()]
 
 
-def read_mask(path: StrPath, *, variable: str | None = None) -> NDArray[np.bool_]:
+def read_mask(
+    path: StrPath, *, variable: str | None = None, axes: str | None = None
+) -> NDArray[np.bool_]:
     """Read a mask from any format that `read_scan` takes.
 
     Parameters
@@ -257,6 +275,9 @@ def read_mask(path: StrPath, *, variable: str | None = None) -> NDArray[np.bool_
         A file that is black or transparent outside the mask.
     variable : str, optional
         As in `read_scan`.
+    axes : str, optional
+        The axes of the scan that it is for. They hold for a mask with as many, not counting any
+        C or Q that it lacks.
 
     Returns
     -------
@@ -272,7 +293,14 @@ def read_mask(path: StrPath, *, variable: str | None = None) -> NDArray[np.bool_
     ...     read_mask(f"{folder}/mask.npy").tolist()
     [[False, True], [True, False]]
     """
-    scan = open_scan(path, "frames", variable)
+    place, files, format, stored = _read(path, variable)
+    if isinstance(stored, StoredArray):
+        options = [] if axes is None else [check_axes(axes), re.sub("[CQ]", "", axes.upper())]
+        with decoding():
+            stored = arrange(
+                stored, next((a for a in options if len(a) == len(stored.shape)), None)
+            )
+    scan = Scan(place, files, format, stored, as_loop=True)
     is_jpeg = signature(scan.files[0]).startswith(JPEG_SIGNATURE) and scan.format == "picture"
     # tifffile marks any array of bool as white at zero, though True is what its owner meant.
     is_negative = scan.inverted and scan.dtype.kind in "ui"
@@ -288,33 +316,49 @@ def read_mask(path: StrPath, *, variable: str | None = None) -> NDArray[np.bool_
     return mask[0] if len(mask) == 1 else mask
 
 
-def open_scan(path: StrPath | Sequence[StrPath], stack: str, variable: str | None = None) -> Scan:
+def open_scan(
+    path: StrPath | Sequence[StrPath],
+    stack: str = "auto",
+    variable: str | None = None,
+    axes: str | None = None,
+    rf: bool = False,
+) -> Scan:
     """Do what `read_scan` does, but leave the warnings in `Scan.warnings` alone."""
     check_choice(stack, "stack", ("auto", "frames", "volume"))
-    given = [path] if isinstance(path, str | os.PathLike) else path
-    paths = [Path(each).absolute() for each in given]
-    if not paths:
-        raise ValueError("path is an empty list.")
-    place = paths[0] if len(paths) == 1 else Path(os.path.commonpath(paths))
+    letters = None if axes is None else check_axes(axes)
+    place, files, format, stored = _read(path, variable)
     with decoding():
-        if len(paths) > 1 or place.is_dir():
-            format = DICOM_SERIES
-            stored = (
-                format.module.read(paths) if len(paths) > 1 else format.module.read_folder(place)
-            )
-            files = tuple(stored.header.paths)
+        if isinstance(stored, StoredArray):
+            stored = arrange(stored, letters)
+        if rf:
+            stored = envelope_of(stored)
         else:
-            format = input_format(place)
-            stored = format.module.read(place, *[variable] * format.has_variables)
-            files = (place, *data_files(place))
-    if stack == "frames":
-        stored = replace(stored, depth=1)
-    elif stack == "volume" and stored.depth == 1:
-        stored = replace(stored, depth=stored.n_planes, frame_time=None, frame_times=None)
-    return Scan(place, format, stored, files=files)
+            refuse_rf(stored)
+    if stack == "volume":
+        stored = stored.as_volume()
+    return Scan(place, files, format, stored, as_loop=stack == "frames")
 
 
 def warn_of(path: StrPath, messages: Iterable[str]) -> None:
     """Raise a file's warnings at the caller of a public function."""
     for message in messages:
         warnings.warn(f"{path}: {message}", stacklevel=3)
+
+
+def _read(
+    path: StrPath | Sequence[StrPath], variable: str | None
+) -> tuple[Path, list[Path], Format, StoredScan | StoredArray]:
+    """Return a scan's place, its files, its format, and what that format's reader finds."""
+    given = [path] if isinstance(path, str | os.PathLike) else path
+    paths = [Path(each).absolute() for each in given]
+    if not paths:
+        raise ValueError("path is an empty list.")
+    place = Path(os.path.commonpath(paths))
+    with decoding():
+        if len(paths) > 1 or place.is_dir():
+            series = DICOM_SERIES.module
+            stored = series.read(paths) if len(paths) > 1 else series.read_folder(place)
+            return place, stored.header.paths, DICOM_SERIES, stored
+        format = input_format(place)
+        stored = format.module.read(place, *[variable] * format.has_variables)
+    return place, [place, *data_files(place)], format, stored

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from srcl._common.decoder.stored import Plane, StoredImage, UnreadableError, check_size
+from srcl._common.decoder.stored import Plane as Plane
+from srcl._common.decoder.stored import StoredImage, UnreadableError, check_size
+
+from ._geometry import UNKNOWN, Geometry
 
 MAX_PLANE_PIXELS = 8192 * 8192
 MAX_VOLUME_VOXELS = 512**3
@@ -18,26 +21,16 @@ MAX_WHOLE_BYTES = 2**31  # For the formats whose library cannot take a frame at 
 Mask = NDArray[np.bool_]
 
 
-class Placement(NamedTuple):
-    """Where a scan lies, in DICOM's and ITK's axes: to the patient's left, back and head."""
-
-    origin: NDArray[np.float64]  # The first voxel's centre, in millimetres.
-    axes: NDArray[np.float64]  # Unit rows: towards the next column, row and slice.
-
-
 @dataclass(frozen=True, kw_only=True)
 class StoredScan(StoredImage):
     """A file's planes, which are the frames of a loop or the slices of volumes, and their scale."""
 
     depth: int = 1  # Planes in one volume; 1 for pictures and loops.
-    pixel_spacing: tuple[float, float] | None = None  # Millimetres between rows, and columns.
-    slice_spacing: float | None = None
-    placement: Placement | None = None
-    pixel_aspect: float | None = None  # Width over height, where there is no spacing.
-    frame_times: tuple[float, ...] | None = None  # Seconds from the first frame.
-    frame_time: float | None = None  # The mean length of a frame.
+    geometry: Geometry = field(default_factory=Geometry)
     region: Mask | None = None  # Where the header says that 2-D tissue is.
-    is_envelope: bool = False  # The planes are the magnitude of complex samples.
+    is_envelope: bool = False  # The planes are the magnitude of IQ samples.
+    rf_type: str | None = None  # PLUS's word for the layout, if the header says that this is RF.
+    layout: tuple[tuple[str, int], ...] = ()  # Each axis of the file's array: letter and length.
     variable: str | None = None  # The array's name, in a file that may hold several.
     notes: Mapping[str, str] = field(default_factory=dict)  # Free fields, such as tracking.
     header: Any = None  # A format's own record, which its writer knows by its type.
@@ -60,29 +53,23 @@ class StoredScan(StoredImage):
         return self.n_planes // self.depth
 
     @property
-    def stack_shape(self) -> tuple[int, ...]:
-        """The frames and the slices, where there are several."""
-        return tuple(size for size in (self.n_frames, self.depth) if size > 1)
-
-    @property
     def n_bytes(self) -> int:
         return self.n_planes * math.prod(self.shape) * self.dtype.itemsize
 
-    @property
-    def steps(self) -> tuple[float, float, float]:
-        """Millimetres to the next column, row and slice, with 1 where that is not known."""
-        y, x = self.pixel_spacing or (1.0, 1.0)
-        return x, y, self.slice_spacing or 1.0
+    def as_loop(self) -> Self:
+        """Return the scan with each plane as a frame."""
+        if self.depth == 1:
+            return self
+        t = self.geometry.t
+        t = t._replace(step=t.step / self.depth) if t.unit and self.n_frames > 1 else UNKNOWN
+        return replace(self, depth=1, geometry=replace(self.geometry, t=t, times=None))
 
-    def frame_edges(self, default_frame_time: float) -> Plane:
-        """Return the second at which each frame starts, and that at which the last one ends."""
-        frame_time = self.frame_time or default_frame_time
-        edges = np.arange(self.n_frames + 1) * frame_time
-        if self.frame_times:
-            edges[:-1] = self.frame_times
-            if edges[-1] <= edges[-2]:
-                edges[-1] = edges[-2] + frame_time
-        return edges
+    def as_volume(self) -> Self:
+        """Return a loop's frames as the slices of one volume."""
+        if self.depth > 1:
+            return self
+        geometry = replace(self.geometry, t=UNKNOWN, times=None)
+        return replace(self, depth=self.n_planes, geometry=geometry)
 
 
 class Output(NamedTuple):
@@ -117,40 +104,6 @@ def check_fits_memory(n_bytes: int, format_name: str) -> None:
             f"The pixels take {n_bytes:,} bytes; the limit for {format_name}, which is held in "
             f"memory whole, is {MAX_WHOLE_BYTES:,}."
         )
-
-
-def real_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """Return the type of what `real_plane` gives."""
-    return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype.newbyteorder("=")
-
-
-def real_plane(plane: Plane) -> Plane:
-    """Return a copy in the machine's byte order, with complex samples by their magnitude."""
-    values = np.abs(plane) if plane.dtype.kind == "c" else plane
-    return np.array(values, real_dtype(plane.dtype), order="C")
-
-
-def positive(value: Any) -> float | None:
-    """Return a header's length or time, or None where it is absent or means nothing."""
-    try:
-        number = float(value)
-    except (TypeError, ValueError):
-        return None
-    return number if 0 < number < np.inf else None
-
-
-def positive_pair(first: Any, second: Any) -> tuple[float, float] | None:
-    """Return two lengths, or None unless both mean something."""
-    first, second = positive(first), positive(second)
-    return (first, second) if first and second else None
-
-
-def timing(starts: Sequence[float]) -> dict[str, Any]:
-    """Return a scan's `frame_times` and `frame_time`, or nothing unless the times rise."""
-    times = np.subtract(starts, starts[0])
-    if len(times) < 2 or not np.all(np.diff(times) > 0) or not np.isfinite(times[-1]):
-        return {}
-    return {"frame_times": tuple(times.tolist()), "frame_time": float(times[-1] / (len(times) - 1))}
 
 
 def require_dtype(scan: StoredScan, format_name: str, *dtypes: str) -> None:

@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from srcl._common.checks import check_number
-from srcl._common.output import InputFiles, StrPath, atomic_path, atomic_write, check_outputs
+from srcl._common.output import (
+    InputFiles,
+    StrPath,
+    atomic_path,
+    atomic_write,
+    check_outputs,
+    make_folder,
+)
 from srcl._runtime import checkpoint
 
 from ._formats import DICOM, DICOM_SERIES, Format, files_of, output_format, scan_suffix
@@ -75,7 +82,7 @@ def write_scan(
     names = [file.name for file in files]
     with ExitStack() as stack:
         if format == DICOM_SERIES and not Path(path).is_dir():
-            Path(path).mkdir()
+            make_folder(Path(path), guard["inputs"])
             stack.callback(_remove_if_empty, Path(path))
         if len(files) == 1:
             file = stack.enter_context(atomic_write(files[0], **guard))
@@ -89,24 +96,7 @@ def write_scan(
 
 
 def output_files(path: StrPath, *, like: Scan | None = None) -> tuple[Path, ...]:
-    """Return the files that `write_scan` would make: one, a header and its data, or a series.
-
-    Parameters
-    ----------
-    path : path-like
-    like : Scan, optional
-        As in `write_scan`. Only a DICOM series needs it.
-
-    Returns
-    -------
-    tuple of pathlib.Path
-
-    Examples
-    --------
-    >>> from kpca_nlm.io import output_files
-    >>> [file.name for file in output_files("clean.mhd")]
-    ['clean.mhd', 'clean.raw']
-    """
+    """Return the files that `write_scan` would make: one, a header and its data, or a series."""
     return tuple(files_of(Path(path)) if like is None else _plan(Path(path), like)[1])
 
 
@@ -134,7 +124,13 @@ def _prepare(
     dtype: DTypeLike | None,
 ) -> tuple[StoredScan, Iterator[Plane]]:
     """Return the description of what is to be written, and its planes."""
-    stored, is_dicom = like._stored, format in (DICOM, DICOM_SERIES)
+    # A volume that was filtered slice by slice is a volume still, in a format that has them.
+    stored = like._as_filed if format.holds_volumes else like._stored
+    is_dicom = format in (DICOM, DICOM_SERIES)
+    if is_dicom and (dynamic_range is not None or dtype is not None or like.is_envelope):
+        raise ValueError(
+            "DICOM output needs DICOM input, and holds its own kind of pixel. Write TIFF instead."
+        )
     if dynamic_range is None and dtype is None:
         planes = _planes(frames, stored, like)
         if stored.inverted and not is_dicom and format.name != "tiff":  # Others show low as black.
@@ -142,17 +138,12 @@ def _prepare(
         return stored, planes
     if dynamic_range is not None and dtype is not None:
         raise ValueError("dynamic_range writes 8 bits, so it cannot be given with dtype.")
-    if is_dicom:
-        raise ValueError(
-            "DICOM output holds the scan's own kind of pixel. Write TIFF or PNG instead."
-        )
     new = replace(
         stored,
         shape=stored.shape[:2],
         dtype=np.dtype(np.uint8 if dtype is None else dtype),
         stored_range=None,
         inverted=False,
-        header=None,
     )
     if dynamic_range is not None:
         decibels = check_number(dynamic_range, "dynamic_range", strict=True)
@@ -168,7 +159,7 @@ def _peak(envelope: Scan) -> float:
         if envelope.channels > 1 or envelope.inverted or values.min(initial=0) < 0:
             raise ValueError(
                 "A dynamic range is for an envelope, which is grey and never negative. "
-                "This scan is a picture already, or holds decibels or radio-frequency lines."
+                "This scan is a picture already, or holds decibels."
             )
         peak = max(peak, float(values.max(initial=0)))
     return peak or 1.0

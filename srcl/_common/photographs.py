@@ -23,7 +23,19 @@ from srcl._common.dicom import is_dicom
 
 # Below the size at which Pillow starts to warn, and three times a 24-megapixel fundus camera.
 MAX_PIXELS = 80_000_000
-PHOTOGRAPH_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".dcm", ".dicom")
+PHOTOGRAPH_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jpe",
+    ".jfif",
+    ".png",
+    ".tif",
+    ".tiff",
+    ".bmp",
+    ".gif",
+    ".dcm",
+    ".dicom",
+)
 MASK_SUFFIXES = (*PHOTOGRAPH_SUFFIXES, ".mat", ".npy")
 
 
@@ -32,7 +44,7 @@ class PhotographError(ValueError):
 
 
 def read_photograph(path: str | os.PathLike[str]) -> NDArray[Any]:
-    """Read a JPEG, PNG, TIFF, BMP or DICOM photograph, upright and in RGB.
+    """Read a JPEG, PNG, TIFF, BMP, GIF or DICOM photograph, upright and in RGB.
 
     Parameters
     ----------
@@ -162,9 +174,9 @@ def _open(path: Path, *, keep_indices: bool = False, min_side: int | None = None
 
         return open_dicom(path, MAX_PIXELS)
     if start in TIFF_SIGNATURES:
-        from srcl._common.decoder.tiff import open_tiff
+        from srcl._common.decoder.tiff import as_one_picture, open_tiff
 
-        return open_tiff(path, MAX_PIXELS, keep_indices=keep_indices)
+        return as_one_picture(open_tiff(path, MAX_PIXELS, keep_indices=keep_indices))
     return open_picture(path, MAX_PIXELS, keep_indices=keep_indices, min_side=min_side)
 
 

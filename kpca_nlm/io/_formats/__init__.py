@@ -1,8 +1,8 @@
 """The table of formats. A new format is one module here and one line in `FORMATS`.
 
-A module has ``read(path) -> StoredScan`` and ``write(output, planes, scan)``. One whose files name
-their arrays reads with ``read(path, variable)``. One whose header may be detached from its pixels
-has ``data_files(path)`` too.
+A module has ``read(path)`` and ``write(output, planes, scan)``. `read` returns a `StoredScan`, or a
+`StoredArray` if the format allows its axes in any order. A format that names its arrays reads with
+``read(path, variable)``. One whose header may be detached from its pixels has ``data_files(path)``.
 """
 
 import os
@@ -19,6 +19,7 @@ class Format(NamedTuple):
     name: str
     suffixes: tuple[str, ...]
     has_variables: bool = False
+    holds_volumes: bool = True
     detached_suffix: str | None = None  # That of a header whose pixels are in another file.
 
     @property
@@ -28,14 +29,14 @@ class Format(NamedTuple):
 
 
 FORMATS = (
-    Format("picture", (".png", ".jpg", ".jpeg", ".bmp")),
-    Format("gif", (".gif",)),
+    Format("picture", (".png", ".jpg", ".jpeg", ".jfif", ".bmp"), holds_volumes=False),
+    Format("gif", (".gif",), holds_volumes=False),
     Format("tiff", (".tif", ".tiff")),
     Format("dicom", (".dcm", ".dicom")),
     Format("nifti", (".nii", ".nii.gz")),
     Format("metaimage", (".mha", ".mhd"), detached_suffix=".mhd"),
     Format("nrrd", (".nrrd", ".nhdr"), detached_suffix=".nhdr"),
-    Format("video", (".mp4", ".mov", ".mkv", ".avi", ".webm")),
+    Format("video", (".mp4", ".mov", ".mkv", ".avi", ".webm"), holds_volumes=False),
     Format("npy", (".npy",)),
     Format("npz", (".npz",), has_variables=True),
     Format("matlab", (".mat",), has_variables=True),
@@ -49,22 +50,7 @@ DICOM_SERIES = Format("dicom_series", ())  # A folder, which has no suffix.
 
 
 def scan_suffix(path: str | os.PathLike[str]) -> str:
-    """Return the ending of a name that stands for a format, in lower case, or "" if it has none.
-
-    Parameters
-    ----------
-    path : path-like
-
-    Returns
-    -------
-    str
-
-    Examples
-    --------
-    >>> from kpca_nlm.io import scan_suffix
-    >>> scan_suffix("liver.NII.gz"), scan_suffix("IM0001")
-    ('.nii.gz', '')
-    """
+    """Return the ending of a name that stands for a format, in lower case, or "" if it has none."""
     name = Path(path).name.lower()
     return next((suffix for suffix in SUFFIXES if name.endswith(suffix)), "")
 
@@ -73,21 +59,6 @@ def is_scan(path: str | os.PathLike[str]) -> bool:
     """Tell whether a file is meant for `read_scan`: it has one of `SUFFIXES`, or is DICOM.
 
     A file that cannot be opened counts, so that reading it reports why.
-
-    Parameters
-    ----------
-    path : path-like
-
-    Returns
-    -------
-    bool
-
-    Examples
-    --------
-    >>> import numpy
-    >>> from kpca_nlm.io import is_scan
-    >>> is_scan("sweep.igs.mha"), is_scan(numpy.__file__)
-    (True, False)
     """
     try:
         return bool(scan_suffix(path)) or is_dicom(Path(path))
@@ -100,20 +71,6 @@ def data_files(path: str | os.PathLike[str]) -> tuple[Path, ...]:
 
     Any other file has none. Nor has a header that cannot be used, for which `read_scan` gives the
     cause.
-
-    Parameters
-    ----------
-    path : path-like
-
-    Returns
-    -------
-    tuple of pathlib.Path
-
-    Examples
-    --------
-    >>> from kpca_nlm.io import data_files
-    >>> data_files("liver.png")
-    ()
     """
     format = _BY_SUFFIX.get(scan_suffix(path))
     if format is None or format.detached_suffix is None:

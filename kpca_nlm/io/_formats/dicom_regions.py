@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from pydicom import Dataset
 
-from .._stored import Mask, positive_pair
+from .._geometry import Axis, length
+from .._stored import Mask
 
 _CORNERS = tuple(f"RegionLocation{name}" for name in ("MinY0", "MinX0", "MaxY1", "MaxX1"))
 _FORMAT_2D = 1
@@ -17,7 +18,7 @@ _CENTIMETRES = 3
 
 class Regions(NamedTuple):
     tissue: Mask | None = None
-    spacing: tuple[float, float] | None = None
+    spacing: tuple[Axis, Axis] | None = None  # Down, and across.
     warnings: tuple[str, ...] = ()
 
 
@@ -84,7 +85,13 @@ def _box(region: Dataset) -> tuple[slice, slice]:
     return slice(top, bottom + 1), slice(left, right + 1)
 
 
-def _spacing(region: Dataset) -> tuple[float, float] | None:
+def _spacing(region: Dataset) -> tuple[Axis, Axis] | None:
     if any(region.get(f"PhysicalUnits{axis}Direction") != _CENTIMETRES for axis in "YX"):
         return None
-    return positive_pair(*(10 * abs(region.get(f"PhysicalDelta{axis}") or 0) for axis in "YX"))
+    return physical_deltas(region)
+
+
+def physical_deltas(dataset: Dataset) -> tuple[Axis, Axis] | None:
+    """Return a pixel's height and width, which ultrasound gives in centimetres."""
+    y, x = (length(abs(dataset.get(f"PhysicalDelta{axis}") or 0), "cm") for axis in "YX")
+    return (y, x) if y.unit and x.unit else None

@@ -13,10 +13,11 @@ from srcl._common.decoder.stored import UnreadableError, decoding
 from srcl._common.dicom import is_dicom
 from srcl._runtime import checkpoint
 
+from .._geometry import UNKNOWN, numbers
 from .._stored import Output, Plane, StoredScan, check_limits
 from . import dicom
-from .dicom_slices import SliceOrder, order_slices, vector
-from .scaling import scaled_type, unscaled
+from .dicom_slices import SliceOrder, order_slices
+from .scaling import widest
 
 
 class SeriesOriginal(NamedTuple):
@@ -63,31 +64,22 @@ def read(paths: Sequence[Path]) -> StoredScan:
     arrangement, notes = _arrange([each.header.image.header for each in slices])
     paths = [paths[at] for at in arrangement.order]
     slices = [slices[at] for at in arrangement.order]
-    first, scales = slices[0], [_scale(each) for each in slices]
-    types = [scaled_type(first.dtype, *scale)[0] for scale in scales]
-    is_scaled = any(scale != (1, 0) for scale in scales)
-    dtype = np.result_type(*set(types), np.float32) if is_scaled else first.dtype
+    dtype = np.result_type(*{each.dtype for each in slices})  # Each has its own slope.
 
     def planes(indices: Sequence[int]) -> Iterator[Plane]:
         for index in indices:
             with _naming(paths[index]):
                 (plane,) = slices[index].read([0])
-            slope, intercept = scales[index]
-            yield (plane * np.float64(slope) + intercept).astype(dtype) if is_scaled else plane
+            yield plane.astype(dtype, copy=False)
 
-    ends = [np.multiply(first.value_range, slope) + intercept for slope, intercept in scales]
     return replace(
-        first,
+        slices[0],
         dtype=dtype,
         read=planes,
         n_planes=len(slices),
         depth=len(slices),
-        stored_range=(float(np.min(ends)), float(np.max(ends)))
-        if is_scaled
-        else first.stored_range,
-        slice_spacing=arrangement.spacing or first.slice_spacing,
-        placement=arrangement.placement,
-        frame_time=None,
+        stored_range=widest(each.stored_range for each in slices),
+        geometry=arrangement.applied_to(replace(slices[0].geometry, t=UNKNOWN)),
         warnings=(*dict.fromkeys(note for each in slices for note in each.warnings), *notes),
         header=SeriesOriginal(list(paths), slices),
     )
@@ -103,8 +95,6 @@ def output_names(original: SeriesOriginal) -> list[str]:
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
     for name, plane, original in zip(output.names, planes, scan.header.slices, strict=True):
-        if scan.dtype != original.dtype:
-            plane = unscaled(plane, original.dtype, *_scale(original)).clip(*original.value_range)
         is_first = name == output.names[0]
         opened = nullcontext(output.file) if is_first else output.open_other(name)
         with opened as file:
@@ -124,14 +114,6 @@ def _is_named_dicom(path: Path) -> bool:
     return path.suffix.lower() in (".dcm", ".dicom")
 
 
-def _scale(scan: StoredScan) -> tuple[float, float]:
-    """Slices may each have their own slope, so only their rescaled values form a volume."""
-    header = scan.header.image.header
-    if scan.channels > 1:
-        return 1.0, 0.0
-    return float(header.get("RescaleSlope") or 1), float(header.get("RescaleIntercept") or 0)
-
-
 def _check_belongs(path: Path, scan: StoredScan, first_path: Path, first: StoredScan) -> None:
     if scan.header.image.n_planes > 1:
         raise UnreadableError(
@@ -140,27 +122,28 @@ def _check_belongs(path: Path, scan: StoredScan, first_path: Path, first: Stored
     pair = f"{first_path.name} and {path.name}"
     if len({each.header.image.header.get("SeriesInstanceUID") for each in (scan, first)}) > 1:
         raise UnreadableError(f"{pair} belong to different series. Read one series at a time.")
-    if len({(s.shape, s.dtype, s.stored_range, s.inverted) for s in (scan, first)}) > 1:
+    images = (scan.header.image, first.header.image)
+    if len({(each.shape, each.dtype, each.stored_range, each.inverted) for each in images}) > 1:
         raise UnreadableError(f"{pair} differ in size or pixel type, so they are not one volume.")
-    if not np.allclose(scan.steps[:2], first.steps[:2], rtol=1e-3):
+    if not np.allclose(scan.geometry.steps[:2], first.geometry.steps[:2], rtol=1e-3):
         raise UnreadableError(f"{pair} differ in pixel spacing, so they are not one volume.")
 
 
 def _arrange(headers: list[Any]) -> tuple[SliceOrder, tuple[str, ...]]:
     """Order by position; failing that by Slice Location; failing that by number, with a warning."""
-    positions: list[Any] = [vector(header.get("ImagePositionPatient"), 3) for header in headers]
+    positions: list[Any] = [numbers(header.get("ImagePositionPatient"), 3) for header in headers]
     if all(position is not None for position in positions):
-        orientations = [vector(header.get("ImageOrientationPatient"), 6) for header in headers]
+        orientations = [numbers(header.get("ImageOrientationPatient"), 6) for header in headers]
         return order_slices(positions, orientations), ()
-    positions = [vector([0, 0, header.get("SliceLocation")], 3) for header in headers]
+    positions = [numbers([0, 0, header.get("SliceLocation")], 3) for header in headers]
     if all(position is not None for position in positions):
         return order_slices(positions, []), ()
-    numbers = vector([header.get("InstanceNumber") for header in headers], len(headers))
+    instances = numbers([header.get("InstanceNumber") for header in headers], len(headers))
     if len(headers) == 1:
-        return SliceOrder([0], None, None), ()
-    if numbers is None or len(set(numbers)) < len(numbers):
+        return SliceOrder([0]), ()
+    if instances is None or len(set(instances)) < len(instances):
         raise UnreadableError(
             "The slices have no positions or distinct instance numbers to give their order."
         )
     note = "The slices have no positions, so they are ordered by Instance Number."
-    return SliceOrder(np.argsort(numbers).tolist(), None, None), (note,)
+    return SliceOrder(np.argsort(instances).tolist()), (note,)

@@ -1,13 +1,15 @@
 """Orders DICOM slices by their positions, whether they are files or the frames of one file."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from srcl._common.decoder.stored import UnreadableError
 
-from .._stored import Placement, Plane
+from .._geometry import Geometry, length
+from .._stored import Plane
 
 # Positions are text, often with two decimals. A missing slice is off by half a step or more.
 _SHARE_OF_A_STEP, _MILLIMETRES = 0.02, 0.011
@@ -17,17 +19,12 @@ _ROUNDING = 2e-6  # Of the distance between two positions that have six decimals
 
 class SliceOrder(NamedTuple):
     order: list[int]
-    spacing: float | None
-    placement: Placement | None
+    spacing: float | None = None
+    place: tuple[Plane, Plane] | None = None  # The first voxel, and the directions of x, y and z.
 
-
-def vector(value: Any, length: int) -> Plane | None:
-    """Return a header's list of numbers, or None where it is absent or malformed."""
-    try:
-        numbers = np.array(value, float)
-    except (TypeError, ValueError):
-        return None
-    return numbers if numbers.shape == (length,) and np.isfinite(numbers).all() else None
+    def applied_to(self, geometry: Geometry) -> Geometry:
+        geometry = replace(geometry, z=length(self.spacing)) if self.spacing else geometry
+        return geometry.placed(*self.place) if self.place else geometry
 
 
 def order_slices(positions: Sequence[Plane], orientations: Sequence[Plane | None]) -> SliceOrder:
@@ -47,19 +44,19 @@ def order_slices(positions: Sequence[Plane], orientations: Sequence[Plane | None
                 "Several slices have the same position, so they are not one volume."
             )
         step = (points[-1] - points[0]) / (len(points) - 1)
-        length = float(np.linalg.norm(step))
+        distance = float(np.linalg.norm(step))
         if np.abs(np.diff(points, axis=0) - step).max() > max(
-            _SHARE_OF_A_STEP * length, _MILLIMETRES
+            _SHARE_OF_A_STEP * distance, _MILLIMETRES
         ):
             raise UnreadableError(
                 f"The slices are not evenly spaced on a line: the gaps run from {gaps.min():g} to "
                 f"{gaps.max():g} mm. A slice may be missing."
             )
         # The step leaves the normal where the slices were taken at a tilt.
-        normal = normal if np.abs(step / length - normal).max() < _PARALLEL else step / length
-        spacing = _shortest_decimal(length, _ROUNDING / (len(points) - 1))
-    placement = Placement(points[0], np.array([across, down, normal])) if known else None
-    return SliceOrder(order.tolist(), spacing, placement)
+        normal = normal if np.abs(step / distance - normal).max() < _PARALLEL else step / distance
+        spacing = _shortest_decimal(distance, _ROUNDING / (len(points) - 1))
+    place = (points[0], np.array([across, down, normal])) if known else None
+    return SliceOrder(order.tolist(), spacing, place)
 
 
 def _shortest_decimal(value: float, tolerance: float) -> float:

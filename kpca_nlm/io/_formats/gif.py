@@ -7,24 +7,27 @@ from typing import Any
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from srcl._common.decoder.picture import open_picture
+from srcl._common.decoder.picture import GIF_ASPECT_OFFSET, Picture, open_picture
 
+from .._geometry import rising
 from .._stored import MAX_PLANE_PIXELS, Output, Plane, StoredScan, require_dtype
+from .picture import picture_geometry
 
 _DEFAULT_FRAME_TIME = 0.04
 _TICKS_PER_SECOND = 100
 _FEWEST_TICKS = 2  # Browsers show a shorter frame for a tenth of a second.
-_MAX_SIDE = 2**16 - 1
+_MOST_TICKS = _MAX_SIDE = 2**16 - 1
 _CLEAR = 255  # The index of transparent pixels.
 _WITH_TRANSPARENCY = {"transparency": _CLEAR, "disposal": 2}  # No frame shows through the next.
 
 
 def read(path: Path) -> StoredScan:
     loop = open_picture(path, MAX_PLANE_PIXELS)
-    if loop.n_planes == 1 or not all(loop.durations):
-        return StoredScan.of(loop)
     *starts, end = np.cumsum([0, *loop.durations]).tolist()
-    return StoredScan.of(loop, frame_times=tuple(starts), frame_time=end / loop.n_planes)
+    geometry = picture_geometry(loop)
+    if all(loop.durations):
+        geometry = geometry.timed(starts, end / loop.n_planes)
+    return StoredScan.of(loop, geometry=geometry, header=loop)
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
@@ -36,20 +39,44 @@ def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
         raise ValueError(
             f"GIF cannot hold a side of over {_MAX_SIDE:,} pixels. Write TIFF instead."
         )
-    # Rounding the starts, not the lengths, keeps the loop from drifting.
-    ticks = np.diff(np.rint(scan.frame_edges(_DEFAULT_FRAME_TIME) * _TICKS_PER_SECOND))
-    milliseconds = ticks.clip(_FEWEST_TICKS, 2**16 - 1) * 1000 / _TICKS_PER_SECOND
+    milliseconds = _ticks(scan) * 1000 / _TICKS_PER_SECOND
     options: dict[str, Any] = _WITH_TRANSPARENCY if scan.channels in (2, 4) else {}
     for index, plane in enumerate(planes):
         frame = _indexed(plane)
         if index == 0:
             header, _ = GifImagePlugin.getheader(frame.copy(), info={"loop": 0})
-            output.file.writelines(header)
+            screen = bytearray(b"".join(header))
+            screen[GIF_ASPECT_OFFSET] = _aspect_code(scan.geometry.aspect)
+            output.file.write(screen)
         duration = int(milliseconds[index])
         output.file.writelines(
             GifImagePlugin.getdata(frame, duration=duration, include_color_table=True, **options)
         )
     output.file.write(b";")
+
+
+def _ticks(scan: StoredScan) -> Plane:
+    """Return the length of each frame, or refuse a loop that would not keep its pace."""
+    edges = scan.geometry.frame_edges(scan.n_frames, _DEFAULT_FRAME_TIME) * _TICKS_PER_SECOND
+    fewest = 1 if isinstance(scan.header, Picture) else _FEWEST_TICKS  # A GIF keeps its own.
+    ends = rising(np.rint(edges), fewest)  # Rounding the lengths would make the loop drift.
+    ticks = np.diff(ends)
+    is_kept = np.abs(ends - edges).max() <= _FEWEST_TICKS and ticks.max() <= _MOST_TICKS
+    if not is_kept and scan.n_frames > 1:
+        raise ValueError(
+            f"GIF cannot hold a rate of {_TICKS_PER_SECOND / np.diff(edges).min():.4g} frames a "
+            "second: its frames last from 0.02 to 655 seconds. Write .mp4 or TIFF instead."
+        )
+    return np.minimum(ticks, _MOST_TICKS)
+
+
+def _aspect_code(aspect: float) -> int:
+    code = round(64 * aspect - 15)  # GIF89a, section 18.
+    if not 0 < code < 256:
+        raise ValueError(
+            f"GIF cannot hold a pixel aspect ratio of {aspect:.3g}. Write .mp4 or TIFF instead."
+        )
+    return 0 if aspect == 1 else code
 
 
 def _indexed(plane: Plane) -> Image.Image:

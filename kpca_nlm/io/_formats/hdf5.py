@@ -3,69 +3,78 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from srcl._common.decoder.stored import UnreadableError
 from srcl._common.extras import require
 
-from .._stored import Output, Plane, StoredScan, check_fits_memory
-from .arrays import DEFAULT_VARIABLE, array_scan, array_shape, choose_variable
+from .._axes import StoredArray, Take, is_numeric, transposed
+from .._stored import Output, Plane, StoredScan
+from .arrays import DEFAULT_VARIABLE, bare_array, gathered, output_layout, read_variable
 
-_COMPLEX_FIELDS = (("real", "imag"), ("r", "i"), ("re", "im"), ("i", "q"))
 # A chunk often spans many frames, and would else be inflated again for each of them.
 _CHUNK_CACHE = {"rdcc_nbytes": 2**28, "rdcc_nslots": 100_003}
+_LABELS = {
+    "T": ("t", "time", "frame"),
+    "Z": ("z", "slice"),
+    "Y": ("y", "row", "height"),
+    "X": ("x", "column", "width"),
+    "C": ("c", "channel"),
+}
+_LETTERS = {label: letter for letter, labels in _LABELS.items() for label in labels}
 
 
-class _Samples:
-    """A dataset whose pairs of real and imaginary fields come out as complex numbers."""
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset, self._fields = dataset, dataset.dtype.names
-        self.dtype = dataset.dtype
-        if self._fields and tuple(map(str.lower, self._fields)) in _COMPLEX_FIELDS:
-            self.dtype = np.result_type(dataset.dtype[0], np.complex64)
-
-    def __getitem__(self, index: Any) -> Plane:
-        values = self._dataset[index]
-        if self._fields:
-            values = (values[self._fields[0]] + 1j * values[self._fields[1]]).astype(self.dtype)
-        return np.asarray(values)
-
-
-def read(path: Path, variable: str | None) -> StoredScan:
+def read(path: Path, variable: str | None) -> StoredArray:
     with _opened(path) as file:
         datasets = _numeric_datasets(file)
-        is_matlab = {name: "MATLAB_class" in each.attrs for name, each in datasets.items()}
-        # MATLAB's axes are stored in reverse.
-        shapes = {n: each.shape[:: -1 if is_matlab[n] else 1] for n, each in datasets.items()}
+        shapes = {name: _shape(dataset) for name, dataset in datasets.items()}
         if variable is not None and variable not in shapes:
             variable = variable.lstrip("/")
-            if any(is_matlab.values()):  # A struct is a group.
+            if any(map(_is_matlab, datasets.values())):  # A struct is a group.
                 variable = variable.replace(".", "/")
-        name = choose_variable(shapes, variable)
-        if datasets[name].external or datasets[name].is_virtual:
-            raise UnreadableError(f"{name!r} keeps its numbers in other files, which are not read.")
-        dtype = _Samples(datasets[name]).dtype
-
-    @contextmanager
-    def open_array() -> Iterator[_Samples]:
-        with _opened(path) as file:
-            yield _Samples(file[name])
-
-    return array_scan(shapes[name], dtype, open_array, variable=name, is_matlab=is_matlab[name])
+        return read_variable(shapes, variable, lambda name: _array(path, name, datasets[name]))
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
     h5py = require("h5py", "h5py", "Writing HDF5")
-    check_fits_memory(scan.n_bytes, "HDF5 output")
-    pixels = np.fromiter(planes, np.dtype((scan.dtype, scan.shape)), scan.n_planes)
+    layout = output_layout(scan, "numpy")
     content = io.BytesIO()  # The HDF5 library does not recover from a write that fails.
     with h5py.File(content, "w") as file:
-        file[scan.variable or DEFAULT_VARIABLE] = pixels.reshape(array_shape(scan))
+        pixels = gathered(planes, scan, layout, "HDF5 output")
+        dataset = file.create_dataset(scan.variable or DEFAULT_VARIABLE, data=pixels)
+        for dimension, (letter, _) in zip(dataset.dims, layout, strict=True):
+            dimension.label = letter.lower()
     output.file.write(content.getbuffer())
+
+
+def _array(path: Path, name: str, dataset: Any) -> StoredArray:
+    if dataset.external or dataset.is_virtual:
+        raise UnreadableError(f"{name!r} keeps its numbers in other files, which are not read.")
+    is_matlab = _is_matlab(dataset)
+
+    @contextmanager
+    def open_array() -> Iterator[Take]:
+        with _opened(path) as file:
+            take = file[name].__getitem__
+            yield transposed(take) if is_matlab else take
+
+    array = bare_array(
+        _shape(dataset), dataset.dtype, open_array, "matlab" if is_matlab else "numpy"
+    )
+    labels = (dimension.label.lower().removesuffix("s") for dimension in dataset.dims)
+    letters = "".join(_LETTERS.get(label, "?") for label in labels)
+    return replace(array, letters=letters, is_guess=False) if {*"YX"} <= {*letters} else array
+
+
+def _is_matlab(dataset: Any) -> bool:
+    return "MATLAB_class" in dataset.attrs
+
+
+def _shape(dataset: Any) -> tuple[int, ...]:
+    """MATLAB's axes are stored in reverse."""
+    return tuple(dataset.shape[:: -1 if _is_matlab(dataset) else 1])
 
 
 def _opened(path: Path) -> Any:
@@ -81,8 +90,7 @@ def _numeric_datasets(file: Any) -> dict[str, Any]:
 
     def note(name: str, item: Any) -> None:
         is_array = getattr(item, "shape", None) and not name.startswith("#")  # MATLAB's own.
-        is_text = is_array and item.attrs.get("MATLAB_class") == b"char"
-        if is_array and not is_text and _Samples(item).dtype.kind in "buifc":
+        if is_array and item.attrs.get("MATLAB_class") != b"char" and is_numeric(item.dtype):
             datasets[name] = item
 
     file.visititems(note)

@@ -4,11 +4,12 @@ Their writers are short and their own. SimpleITK's would interleave the frames o
 which PLUS then cannot read, and needs all frames in memory.
 """
 
-import math
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,37 +18,43 @@ import numpy as np
 from srcl._common.decoder.stored import UnreadableError
 from srcl._common.extras import require
 
-from .._stored import (
-    Output,
-    Placement,
-    Plane,
-    StoredScan,
-    check_fits_memory,
-    positive,
-    positive_pair,
-    real_dtype,
-    real_plane,
-    timing,
-)
+from .._axes import StoredArray
+from .._geometry import Geometry, Vector, duration, length, millimetres_per, seconds_per
+from .._stored import Output, Plane, StoredScan, check_fits_memory, check_limits
 
 _FRAME_FIELD = re.compile(r"Seq_Frame(\d+)_")
 # PLUS spells these two in one way for MetaImage, and in another for NRRD.
-_PLUS_SPELLINGS = {
-    "UltrasoundImageOrientation": "ultrasound image orientation",
-    "UltrasoundImageType": "ultrasound image type",
-}
+_TYPE_FIELDS = ("UltrasoundImageType", "ultrasound image type")
+_ORIENTATION_FIELDS = ("UltrasoundImageOrientation", "ultrasound image orientation")
 _MAX_LINE_BYTES = 2**24
 
 
+class ListedAxis(NamedTuple):
+    """An axis as a header lists it, the fastest first."""
+
+    size: int
+    kind: str  # NRRD's word, which PLUS puts in MetaImage too.
+    unit: str = ""  # Of the coordinate in space that has the same number.
+    is_placed: bool = True  # ITK takes an axis with no place for the components of a pixel.
+
+
+class Source(NamedTuple):
+    """What a writer needs to lay the frames out as their file did."""
+
+    is_listed: bool = False  # They lie along an axis with no place.
+    label: str = "time"  # Of that axis.
+    unit: str = "s"
+
+
 class Grid(NamedTuple):
-    """An image's axes as ITK has them, the fastest first."""
+    """The placed axes to write, as ITK has them."""
 
     size: tuple[int, ...]
-    origin: tuple[float, ...]
+    origin: Vector
     spacing: tuple[float, ...]
-    axes: Plane  # A unit row for each axis.
-    kinds: tuple[str, ...]  # NRRD's words, which PLUS puts in MetaImage too.
-    n_listed: int = 1  # Frames along one more axis, which has no place in space.
+    directions: Vector
+    has_frames: bool  # The last axis is that of the frames,
+    is_timed: bool  # and its step is in seconds.
 
 
 def header_lines(path: Path) -> Iterator[tuple[str, int]]:
@@ -77,8 +84,10 @@ def file_beside(header: Path, name: str) -> Path:
     return data
 
 
-def read_with_itk(path: Path, image_io: str, kinds: Sequence[str], has_list: bool) -> StoredScan:
-    """Describe a file from its header. With `has_list`, what ITK calls components are frames."""
+def read_with_itk(
+    path: Path, image_io: str, axes: Sequence[ListedAxis], signs: Sequence[int] = ()
+) -> StoredArray:
+    """Describe a file from its header. `signs` turn a space that ITK leaves alone into its own."""
     sitk = require("SimpleITK", "SimpleITK", "Reading MetaImage or NRRD")
     reader = sitk.ImageFileReader()
     reader.SetImageIO(image_io)
@@ -87,77 +96,85 @@ def read_with_itk(path: Path, image_io: str, kinds: Sequence[str], has_list: boo
         reader.ReadImageInformation()
     notes = {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
     notes = {key: value for key, value in notes.items() if _is_a_note(key, value)}
-    size, n_components = reader.GetSize(), reader.GetNumberOfComponents()
-    _check_is_brightness(notes)
-    sample = sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).dtype
-    n_listed = n_components if has_list else 1
-    channels = (n_components,) if n_components > 1 and sample.kind != "c" and not has_list else ()
-    # MetaImage has no complex type, so ITK writes a pair of channels.
-    is_pair = channels == (2,) and sample.kind != "u"
-    dtype = real_dtype(np.result_type(sample, np.complex64) if is_pair else sample)
-    axes = np.reshape(reader.GetDirection(), (len(size), -1)).T
-    grid = Grid(size, reader.GetOrigin(), reader.GetSpacing(), axes, tuple(kinds), n_listed)
-    if not 2 <= len(size) <= 4 - has_list:
-        raise UnreadableError(f"An image of size {size} is not a picture, a loop or a volume.")
+    dtype = sitk.GetArrayViewFromImage(sitk.Image([1, 1], reader.GetPixelID())).real.dtype
+    shape, order = tuple(axis.size for axis in axes), _itk_order(axes)
+    if tuple(shape[at] for at in order)[-len(reader.GetSize()) :] != reader.GetSize():
+        raise UnreadableError(f"SimpleITK does not read the axes {shape} as the header has them.")
+    letters = _letters(axes, dtype, n_tracked(notes) > 1)
+    sizes = dict(zip(letters, shape, strict=True))
+    check_limits((sizes.get("Y", 1), sizes.get("X", 1)), depth=sizes.get("Z", 1))
+    check_fits_memory(prod(shape) * dtype.itemsize, "MetaImage and NRRD")
 
     @cache
     def load() -> tuple[Plane, Any]:
         with _itk_errors():
             image = reader.Execute()
-        return sitk.GetArrayViewFromImage(image), image  # The view does not keep the image alive.
+        pixels = sitk.GetArrayViewFromImage(image).view(dtype)  # Complex numbers become pairs.
+        pixels = pixels.reshape([shape[at] for at in order[::-1]]).T.transpose(np.argsort(order))
+        return pixels, image  # The view does not keep the image alive.
 
-    def planes(indices: Sequence[int]) -> Iterator[Plane]:
-        pixels, _image = load()
-        stack = np.moveaxis(pixels, -1, 0) if n_listed > 1 else pixels
-        stack_shape = stack.shape[: stack.ndim - 2 - len(channels)]
-        for index in indices:
-            plane = stack[np.unravel_index(index, stack_shape) if stack_shape else ()]
-            if is_pair:
-                plane = np.hypot(plane[..., 0], plane[..., 1], dtype=dtype)
-            yield real_plane(plane)
-
-    scan = StoredScan(
-        shape=(size[1], size[0], *(() if is_pair else channels)),
+    placed = [(a, axis.unit) for a, axis in zip(letters, axes, strict=True) if axis.is_placed]
+    geometry = _geometry(reader, placed, signs, n_tracked(notes) > 1)
+    if "T" in sizes and sizes["T"] <= n_tracked(notes):
+        stamps = [notes.get(f"Seq_Frame{index:04}_Timestamp") for index in range(sizes["T"])]
+        geometry = geometry.timed(stamps)
+    rf_type = None
+    for field in _TYPE_FIELDS:
+        if notes.get(field, "").startswith("RF_"):  # It is only ever read as its envelope.
+            rf_type, notes[field] = notes[field].strip(), "BRIGHTNESS"
+    return StoredArray(
+        shape=shape,
         dtype=dtype,
-        read=planes,
-        n_planes=math.prod(size[2:]) * n_listed,
-        is_envelope=is_pair or sample.kind == "c",
-        notes=notes,
-        header=grid,
-        **_layout(grid, notes),
+        open=lambda: nullcontext(load()[0].__getitem__),
+        letters=letters,
+        geometry=geometry,
+        details={"notes": notes, "rf_type": rf_type, "header": Source()},
     )
-    check_fits_memory(scan.n_bytes, "MetaImage and NRRD")
-    return scan
 
 
-def grid_of(scan: StoredScan) -> Grid:
-    """Return the axes to write: the source's own, or those that its spacing and place give."""
-    if isinstance(scan.header, Grid):
-        return scan.header
-    size = (*scan.shape[1::-1], *scan.stack_shape[::-1])
-    if scan.placement and len(size) == 2 and not _is_flat(scan.placement):
-        size = (*size, 1)
-    origin, axes = np.zeros(4), np.eye(4)
-    if scan.placement:
-        origin[:3], axes[:3, :3] = scan.placement
-    n = len(size)
-    kinds = ("domain",) * (n - 1) + ("list" if scan.n_frames > 1 else "domain",)
-    spacing = (*scan.steps, scan.frame_time or 1.0)
-    return Grid(size, tuple(origin[:n]), spacing[:n], axes[:n, :n], kinds)
+def grid_of(scan: StoredScan, *, is_listed: bool = False) -> Grid:
+    """Return the axes to write. With `is_listed` the frames are left to the caller."""
+    geometry, source = scan.geometry, scan.header if isinstance(scan.header, Source) else None
+    filed = dict(scan.layout) if source else {}
+    has_frames = not is_listed and (scan.n_frames > 1 or filed.get("T") == 1)
+    has_slices = scan.depth > 1 or filed.get("Z") == 1 or (geometry.has_z and not has_frames)
+    size = (*scan.shape[1::-1], *[scan.depth] * has_slices, *[scan.n_frames] * has_frames)
+    origin, directions = np.zeros(4), np.eye(4)
+    origin[:3] = 0 if geometry.origin is None else geometry.origin
+    directions[:3, :3] = geometry.directions
+    spacing, n = [*geometry.steps, 1.0], len(size)
+    # PLUS stacks flat frames along z, and gives their times in fields. Other files have them here.
+    is_own_axis = source == Source() and not geometry.has_z and not n_tracked(scan.notes)
+    is_timed = has_frames and (has_slices or is_own_axis)
+    if is_timed:
+        origin[n - 1], spacing[n - 1] = geometry.start, geometry.t.step
+    return Grid(size, origin[:n], tuple(spacing[:n]), directions[:n, :n], has_frames, is_timed)
 
 
-def notes_of(scan: StoredScan, *, for_nrrd: bool) -> dict[str, str]:
-    """Return the fields to write. A loop from another format gets those that PLUS looks for."""
-    notes, status_field = dict(scan.notes), "Status" if for_nrrd else "ImageStatus"
-    for pair in _PLUS_SPELLINGS.items():
+def length_unit(scan: StoredScan) -> str | None:
+    """Return "mm", "?" for steps that would be mistaken for millimetres, or else None."""
+    geometry = scan.geometry
+    return geometry.x.unit or ("?" if scan.depth > 1 or geometry.steps[:2] != (1, 1) else None)
+
+
+def notes_of(scan: StoredScan, grid: Grid, *, for_nrrd: bool) -> dict[str, str]:
+    """Return the free fields to write, with those that PLUS looks for in a loop."""
+    notes, geometry = dict(scan.notes), scan.geometry
+    for pair in (_TYPE_FIELDS, _ORIENTATION_FIELDS):
         if given := [notes[key] for key in pair if key in notes]:
             notes.setdefault(pair[for_nrrd], given[0])
-    if scan.n_frames > 1 and not _n_tracked(notes) and not isinstance(scan.header, Grid):
-        for index, start in enumerate(scan.frame_edges(1.0)[:-1]):
-            notes[f"Seq_Frame{index:04}_{status_field}"] = "OK"
-            if scan.frame_time:
-                notes[f"Seq_Frame{index:04}_Timestamp"] = f"{start:.9g}"
+    is_plain_loop = grid.is_timed and len(grid.size) == 3  # Fields would make its time a length.
+    if grid.has_frames and not n_tracked(notes) and not is_plain_loop:
+        for index, start in enumerate(geometry.frame_edges(scan.n_frames, 1.0)[:-1]):
+            notes[f"Seq_Frame{index:04}_{'Status' if for_nrrd else 'ImageStatus'}"] = "OK"
+            if geometry.t.unit:
+                notes[f"Seq_Frame{index:04}_Timestamp"] = f"{geometry.start + start:.12g}"
     return notes
+
+
+def n_tracked(notes: Any) -> int:
+    """Count the frames that have fields of PLUS's."""
+    return len({match[1] for key in notes if (match := _FRAME_FIELD.match(key))})
 
 
 def sample_type(scan: StoredScan, format_name: str) -> np.dtype[Any]:
@@ -172,11 +189,6 @@ def sample_type(scan: StoredScan, format_name: str) -> np.dtype[Any]:
 def write_data_file(output: Output, planes: Iterator[Plane], dtype: np.dtype[Any]) -> None:
     with output.open_other(output.names[1]) as file:
         file.writelines(plane.astype(dtype).tobytes() for plane in planes)
-
-
-def numbers(values: Any, separator: str = " ") -> str:
-    """Spell numbers so that they are read back exactly."""
-    return separator.join(repr(float(value) + 0.0).removesuffix(".0") for value in values)
 
 
 @contextmanager
@@ -197,45 +209,56 @@ def _is_a_note(key: str, value: str) -> bool:
     return not key.startswith(("ITK_", "NRRD_")) and value != "MET_MOD_UNKNOWN"
 
 
-def _check_is_brightness(notes: dict[str, str]) -> None:
-    kind = notes.get("UltrasoundImageType") or notes.get("ultrasound image type") or ""
-    if kind.startswith("RF_"):
-        raise UnreadableError(
-            f"The file holds radio-frequency lines ({kind.strip()}), not brightness. "
-            "Convert them with PLUS's RfProcessor, or save them as a complex array."
-        )
+def _itk_order(axes: Sequence[ListedAxis]) -> list[int]:
+    """Return the listed axes in ITK's order: a pixel's components, the placed ones, the rest."""
+    unplaced = [at for at, axis in enumerate(axes) if not axis.is_placed]
+    components = sorted(unplaced, key=lambda at: axes[at].kind == "list")[:1]
+    placed = [at for at, axis in enumerate(axes) if axis.is_placed]
+    return components + placed + [at for at in unplaced if at not in components]
 
 
-def _n_tracked(notes: dict[str, str]) -> int:
-    return len({match[1] for key in notes if (match := _FRAME_FIELD.match(key))})
+def _letters(axes: Sequence[ListedAxis], dtype: np.dtype[Any], is_tracked: bool) -> str:
+    letters = ""
+    in_space = iter("XYZT")
+    for size, kind, unit, is_placed in axes:
+        # PLUS calls the slices of a reconstruction a list too, so only its fields mark a loop.
+        is_list = kind == "list" and not (is_placed and letters.endswith("XY"))
+        if kind == "time" or is_list or seconds_per(unit):
+            letters += "T"
+        elif is_placed:
+            letters += next(in_space, "?")
+        elif size == 2 and (kind == "complex" or dtype.kind != "u"):
+            letters += "Q"  # MetaImage has no complex type, so ITK writes a pair of channels.
+        else:
+            letters += "C" if size > 1 else "?"
+    return letters.replace("Z", "T") if is_tracked and "T" not in letters else letters
 
 
-def _is_flat(placement: Placement) -> bool:
-    return not placement.origin[2] and not placement.axes[:2, 2].any()
-
-
-def _layout(grid: Grid, notes: dict[str, str]) -> dict[str, Any]:
-    """Tell a loop from a volume, and return its scale, place and timing."""
-    n_axes, n_tracked = len(grid.size), _n_tracked(notes)
-    # PLUS calls the slices of a reconstruction a list too, so only its fields mark a loop.
-    is_loop = n_axes == 3 and grid.n_listed == 1 and (n_tracked > 1 or "time" in grid.kinds)
-    depth = 1 if n_axes == 2 or is_loop else grid.size[2]
-    n = min(n_axes, 3)
-    origin, axes = np.zeros(3), np.eye(3)
-    origin[:n], axes[:n, :n] = grid.origin[:n], grid.axes[:n, :n]
+def _geometry(
+    reader: Any, placed: Sequence[tuple[str, str]], signs: Sequence[int], is_tracked: bool
+) -> Geometry:
+    """Split ITK's one space into three dimensions in millimetres, and time."""
+    n, n_read = len(placed), len(reader.GetSize())
+    letters, units = "".join(letter for letter, _ in placed), [unit for _, unit in placed]
+    steps = (np.reshape(reader.GetDirection(), (n_read, n_read)) * reader.GetSpacing()).T[:n, :n]
+    origin, geometry = np.array(reader.GetOrigin()[:n]), Geometry()
+    # A tracked loop's third axis is a direction in space, and its times are in its fields.
+    if "T" in letters and (n > 3 or not is_tracked):
+        row = letters.index("T")
+        column = int(np.abs(steps[row]).argmax())
+        step, unit = abs(steps[row, column]), units.pop(column)
+        t = duration(step, unit or ("s" if step != 1 else None))
+        geometry = Geometry(t=t, start=origin[column] * (seconds_per(unit) or 1))
+        steps, origin = np.delete(np.delete(steps, row, 0), column, 1), np.delete(origin, column)
+    if len(steps) not in (2, 3):
+        return geometry
+    factors = [millimetres_per(unit) or 1 for unit in units] * np.array(signs or 1)
+    steps, origin = steps * factors, origin * factors
+    lengths = np.linalg.norm(steps, axis=1)
     # A tracked frame's scale is in its transforms, and a spacing of 1 only fills the field.
-    is_scaled = depth > 1 or grid.spacing[:2] != (1, 1)
-    layout = {
-        "depth": depth,
-        "pixel_spacing": positive_pair(grid.spacing[1], grid.spacing[0]) if is_scaled else None,
-        "slice_spacing": positive(grid.spacing[2]) if n_axes > 2 else None,
-        "placement": Placement(origin, axes),
-    }
-    if n_axes == 4 and grid.spacing[3] != 1:
-        layout["frame_time"] = positive(grid.spacing[3])
-    n_frames = math.prod(grid.size[2:]) * grid.n_listed // max(depth, 1)
-    if 1 < n_frames <= n_tracked:
-        stamps = [notes.get(f"Seq_Frame{index:04}_Timestamp", "") for index in range(n_frames)]
-        with suppress(ValueError):
-            layout |= timing([float(stamp) for stamp in stamps])
-    return layout
+    is_scaled = not np.allclose(lengths[:2], 1) or ("Z" in letters and reader.GetSize()[2] > 1)
+    is_measured = millimetres_per(units[0]) if units[0] else is_scaled
+    axes = {a: length(step, is_measured and "mm") for a, step in zip("xyz", lengths, strict=False)}
+    padding = (0, 3 - len(steps))
+    directions = np.pad(steps / lengths[:, None], ((0, 0), padding))
+    return replace(geometry, **axes).placed(np.pad(origin, padding), directions)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -12,9 +13,10 @@ from scipy.io.matlab import MatReadError, loadmat, matfile_version, savemat, who
 
 from srcl._common.decoder.stored import UnreadableError
 
-from .._stored import Output, Plane, StoredScan, check_fits_memory
+from .._axes import StoredArray
+from .._stored import Output, Plane, StoredScan, check_fits_memory, check_limits
 from . import hdf5
-from .arrays import DEFAULT_VARIABLE, array_scan, array_shape, choose_variable
+from .arrays import DEFAULT_VARIABLE, bare_array, gathered, output_layout, read_variable
 
 _TYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {
     f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
@@ -22,7 +24,7 @@ _TYPES = {"double": "float64", "single": "float32", "logical": "bool"} | {
 _HDF5_VERSION = 2
 
 
-def read(path: Path, variable: str | None) -> StoredScan:
+def read(path: Path, variable: str | None) -> StoredArray:
     with path.open("rb") as file:
         try:
             version, _ = matfile_version(file)
@@ -31,51 +33,62 @@ def read(path: Path, variable: str | None) -> StoredScan:
         if version == _HDF5_VERSION:
             return hdf5.read(path, variable)
         try:
-            name, array = _load(file, variable)
+            return _read(file, variable and variable.replace("/", "."))
         except OSError as error:  # SciPy's answer to a read past the end.
             raise UnreadableError("The file is cut short.") from error
-    return _scan(array.shape, array.dtype, array.T, name)
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
-    if scan.channels in (2, 4) or (scan.channels == 3 and scan.dtype.kind != "u"):
+    is_plain = scan.channels == 1 or (scan.channels == 3 and scan.dtype.kind == "u")
+    if not is_plain and scan.header != "matlab":
         raise ValueError("MAT output is for grey, or RGB of unsigned integers. Write TIFF instead.")
-    check_fits_memory(scan.n_bytes, "MAT")
-    # Planes transposed and stacked in NumPy's order are the memory of MATLAB's array.
-    reversed_plane = np.dtype((scan.dtype, scan.shape[::-1]))
-    pixels = np.fromiter((plane.T for plane in planes), reversed_plane, scan.n_planes)
     name = re.split("[./]", scan.variable or "")[-1].partition("{")[0]
     name = name if re.fullmatch(r"[A-Za-z]\w{0,62}", name, re.ASCII) else DEFAULT_VARIABLE
-    savemat(output.file, {name: pixels.reshape(array_shape(scan, is_matlab=True)[::-1]).T})
+    savemat(output.file, {name: gathered(planes, scan, output_layout(scan, "matlab"), "MAT")})
 
 
-def _scan(shape: tuple[int, ...], dtype: np.dtype[Any], array: Any, name: str) -> StoredScan:
-    return array_scan(shape, dtype, lambda: nullcontext(array), variable=name, is_matlab=True)
-
-
-def _load(file: IO[bytes], variable: str | None) -> tuple[str, Plane]:
+def _read(file: IO[bytes], variable: str | None) -> StoredArray:
     listed = {name: (shape, kind) for name, shape, kind in whosmat(file)}
     shapes = {name: shape for name, (shape, kind) in listed.items() if kind in _TYPES}
     structs = [name for name, (_, kind) in listed.items() if kind in ("struct", "cell")]
-    if variable is None:
-        looks_inside = not any(sorted(shape)[-2] > 1 for shape in shapes.values())
-    else:
-        variable = variable.replace("/", ".")
-        structs = [name for name in structs if name == re.split("[.{]", variable)[0]]
-        looks_inside = True
-    if structs and looks_inside:  # The header does not say what a struct or a cell holds.
-        loaded = loadmat(file, variable_names=structs)
-        fields = dict(pair for name in structs for pair in _numeric_fields(name, loaded[name]))
-        name = choose_variable({name: array.shape for name, array in fields.items()}, variable)
-        return name, fields[name]
-    name = choose_variable(shapes, variable)
-    shape, dtype = shapes[name], np.dtype(_TYPES[listed[name][1]])
-    _scan(shape, dtype, None, name)  # Refuses what is past the limits.
-    check_fits_memory(math.prod(shape) * dtype.itemsize, "MAT before v7.3")
-    array = loadmat(file, variable_names=[name])[name]
-    # MATLAB stores whole numbers in a smaller type than their class.
-    wanted = np.result_type(dtype, np.complex64) if array.dtype.kind == "c" else dtype
-    return name, array.astype(wanted, copy=False)
+    if variable is not None:
+        structs = [name for name in structs if name == re.split("[.{(]", variable)[0]]
+    elif any(sorted(shape)[-2] > 1 for shape in shapes.values()):
+        structs = []
+    if structs:  # The header does not say what a struct or a cell holds.
+        fields = _load_structs(file, structs)
+        shapes = {name: field.shape for name, field in fields.items()}
+        return read_variable(shapes, variable, lambda name: _array(fields[name]))
+
+    def read_array(name: str) -> StoredArray:
+        shape, dtype = shapes[name], np.dtype(_TYPES[listed[name][1]])
+        check_limits(sorted(shape)[-2:])
+        check_fits_memory(math.prod(shape) * dtype.itemsize, "MAT before v7.3")
+        return _array(_in_class(loadmat(file, variable_names=[name])[name], dtype))
+
+    return read_variable(shapes, variable, read_array)
+
+
+def _array(values: Plane) -> StoredArray:
+    return bare_array(values.shape, values.dtype, lambda: nullcontext(values.__getitem__), "matlab")
+
+
+def _in_class(values: Plane, dtype: np.dtype[Any]) -> Plane:
+    """MATLAB stores whole numbers in a smaller type than their class."""
+    is_complex = values.dtype.kind == "c"
+    return values.astype(np.result_type(dtype, np.complex64) if is_complex else dtype, copy=False)
+
+
+def _load_structs(file: IO[bytes], names: list[str]) -> dict[str, Plane]:
+    """Load them twice, since SciPy gives either an array's class or its imaginary part."""
+
+    def load(in_class: bool) -> dict[str, Plane]:
+        loaded = loadmat(file, variable_names=names, mat_dtype=in_class)
+        return dict(pair for name in names for pair in _numeric_fields(name, loaded[name]))
+
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        classes = {name: values.dtype for name, values in load(in_class=True).items()}
+    return {name: _in_class(values, classes[name]) for name, values in load(in_class=False).items()}
 
 
 def _numeric_fields(name: str, value: Any) -> Iterator[tuple[str, Plane]]:
@@ -86,6 +99,8 @@ def _numeric_fields(name: str, value: Any) -> Iterator[tuple[str, Plane]]:
     elif value.dtype == object:
         for number, cell in enumerate(value.T.flat, start=1):
             yield from _numeric_fields(f"{name}{{{number}}}", cell)
-    elif value.dtype.names and value.size == 1:
-        for field in value.dtype.names:
-            yield from _numeric_fields(f"{name}.{field}", value.flat[0][field])
+    elif value.dtype.names:
+        for number, struct in enumerate(value.T.flat, start=1):
+            owner = name if value.size == 1 else f"{name}({number})"
+            for field in value.dtype.names:
+                yield from _numeric_fields(f"{owner}.{field}", struct[field])

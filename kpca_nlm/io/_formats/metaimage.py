@@ -6,10 +6,10 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from srcl._common.decoder.stored import UnreadableError, cut_short
 
+from .._axes import StoredArray
+from .._geometry import spelled
 from .._stored import Output, Plane, StoredScan
 from . import itk
 
@@ -32,15 +32,15 @@ _SIZE_DIGITS = 20
 _BLOCK_BYTES = 2**14
 
 
-def read(path: Path) -> StoredScan:
+def read(path: Path) -> StoredArray:
     fields, end = _read_fields(path)
     _check_one_data_field(path)
     data = _data_file(path, fields)
     if fields.get("DimSize", "").split()[:1] == ["0"]:
         raise UnreadableError("The file holds tracking alone, with no images.")
-    scan = itk.read_with_itk(path, "MetaImageIO", fields.get("Kinds", "").split(), has_list=False)
-    _check_whole(data or path, 0 if data else end, fields, scan.n_planes)
-    return scan
+    array = itk.read_with_itk(path, "MetaImageIO", _listed_axes(fields))
+    _check_whole(data or path, 0 if data else end, fields, array)
+    return array
 
 
 def data_files(path: Path) -> tuple[Path, ...]:
@@ -49,7 +49,7 @@ def data_files(path: Path) -> tuple[Path, ...]:
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
-    dtype, grid = itk.sample_type(scan, "MetaImage"), _with_frames_as_an_axis(itk.grid_of(scan))
+    dtype, grid = itk.sample_type(scan, "MetaImage"), itk.grid_of(scan)
     is_detached = len(output.names) > 1
     fields = {
         "ObjectType": "Image",
@@ -57,16 +57,19 @@ def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
         "BinaryData": "True",
         "BinaryDataByteOrderMSB": "False",
         "CompressedData": str(not is_detached),
-        "TransformMatrix": itk.numbers(grid.axes.flat),
-        "Offset": itk.numbers(grid.origin),
-        "ElementSpacing": itk.numbers(grid.spacing),
-        "DimSize": itk.numbers(grid.size),
+        "TransformMatrix": spelled(grid.directions.flat),
+        "Offset": spelled(grid.origin),
+        "ElementSpacing": spelled(grid.spacing),
+        "DimSize": spelled(grid.size),
         "ElementNumberOfChannels": str(scan.channels),
         "ElementType": _TYPES[dtype.str[1:]],
     }
-    notes = itk.notes_of(scan, for_nrrd=False)
-    if notes.get("Kinds", "").split() != list(grid.kinds):
-        notes["Kinds"] = " ".join(grid.kinds)
+    if unit := itk.length_unit(scan):
+        fields["DistanceUnits"] = unit
+    notes = itk.notes_of(scan, grid, for_nrrd=False)
+    # A list with no fields for its frames would be a volume.
+    last = ("list" if itk.n_tracked(notes) else "time") if grid.has_frames else "domain"
+    notes["Kinds"] = " ".join([*["domain"] * (len(grid.size) - 1), last])
     taken = {*fields, *_RESERVED, "CompressedDataSize", "ElementDataFile"}
     fields |= {key: value for key, value in notes.items() if key not in taken}
     lines = (f"{key} = {' '.join(value.splitlines())}\n" for key, value in fields.items())
@@ -99,6 +102,19 @@ def _read_fields(path: Path) -> tuple[dict[str, str], int]:
     raise UnreadableError("The file is not MetaImage, or is cut short in its header.")
 
 
+def _listed_axes(fields: dict[str, str]) -> list[itk.ListedAxis]:
+    sizes = fields.get("DimSize", "").split()[: int(fields.get("NDims", 0))]
+    kinds = fields.get("Kinds", "").split()[-len(sizes) :]
+    kinds = kinds if len(kinds) == len(sizes) else ["domain"] * len(sizes)
+    unit = fields.get("DistanceUnits", "")
+    axes = [
+        itk.ListedAxis(int(size), kind, "" if kind == "time" or at > 2 else unit)
+        for at, (size, kind) in enumerate(zip(sizes, kinds, strict=True))
+    ]
+    channels = int(fields.get("ElementNumberOfChannels", 1))
+    return [itk.ListedAxis(channels, "vector", is_placed=False)] * (channels > 1) + axes
+
+
 def _check_one_data_field(path: Path) -> None:
     """A malformed line can make ITK pass over the field that was checked, and obey another."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -111,13 +127,12 @@ def _data_file(path: Path, fields: dict[str, str]) -> Path | None:
     return None if name in ("LOCAL", "Local", "local") else itk.file_beside(path, name)
 
 
-def _check_whole(data: Path, start: int, fields: dict[str, str], n_planes: int) -> None:
+def _check_whole(data: Path, start: int, fields: dict[str, str], array: StoredArray) -> None:
     """ITK blames a missing file for a cut one, and gives noise for a stream that is broken."""
     if fields.get("BinaryData", "True")[:1] in "Ff0" or fields["ElementType"] not in _BYTES:
         return
-    n_samples = math.prod(map(int, fields["DimSize"].split()[: int(fields["NDims"])]))
-    n_samples *= int(fields.get("ElementNumberOfChannels", 1))
-    expected = n_samples * _BYTES[fields["ElementType"]]
+    n_planes = math.prod(n for a, n in zip(array.letters, array.shape, strict=True) if a in "ZT")
+    expected = math.prod(array.shape) * _BYTES[fields["ElementType"]]
     start = max(int(fields.get("HeaderSize", 0)), 0) or start
     found = data.stat().st_size - start
     if fields.get("CompressedData", "False")[:1] in "Tt1":
@@ -132,12 +147,3 @@ def _check_whole(data: Path, start: int, fields: dict[str, str], n_planes: int) 
                 raise cut_short(n_planes, None)
     if found < expected:
         raise cut_short(max(found, 0) * n_planes // expected, n_planes)
-
-
-def _with_frames_as_an_axis(grid: itk.Grid) -> itk.Grid:
-    if grid.n_listed == 1:
-        return grid
-    axes = np.eye(len(grid.size) + 1)
-    axes[:-1, :-1] = grid.axes
-    kinds = ("domain",) * len(grid.size) + ("time",)  # An untracked "list" would be a volume.
-    return itk.Grid((*grid.size, grid.n_listed), (*grid.origin, 0), (*grid.spacing, 1), axes, kinds)

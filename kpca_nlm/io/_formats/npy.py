@@ -10,35 +10,34 @@ import numpy as np
 
 from srcl._common.decoder.stored import UnreadableError, cut_short
 
+from .._axes import Index, StoredArray
 from .._stored import Output, Plane, StoredScan
-from .arrays import array_scan, array_shape
+from .arrays import bare_array, gathered, output_layout
 
 
-class _MappedArray:
-    """Maps the file anew for each plane, since pages of a lasting map count as memory in use."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __getitem__(self, index: Any) -> Plane:
-        return np.asarray(np.lib.format.open_memmap(self._path, mode="r")[index])
-
-
-def read(path: Path) -> StoredScan:
+def read(path: Path) -> StoredArray:
     with path.open("rb") as file:
         shape, dtype = read_array_header(file)
         n_bytes = path.stat().st_size - file.tell()
-    scan = array_scan(shape, dtype, lambda: nullcontext(_MappedArray(path)))
-    if n_bytes < (expected := math.prod(shape) * dtype.itemsize):
-        raise cut_short(n_bytes * scan.n_planes // expected, scan.n_planes)
-    return scan
+    if n_bytes < (expected := math.prod(shape) * dtype.itemsize) and not dtype.hasobject:
+        raise cut_short(n_bytes, expected, "bytes of pixels")
+
+    def take(index: Index) -> Plane:
+        """Map the file anew for each plane, since pages of a lasting map count as memory in use."""
+        return np.asarray(np.lib.format.open_memmap(path, mode="r")[index])
+
+    return bare_array(shape, dtype, lambda: nullcontext(take))
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
+    layout = output_layout(scan, "numpy")
+    letters = [letter for letter, size in layout if size > 1]
+    if letters != sorted(letters, key="TZYXC".index):
+        planes = iter(gathered(planes, scan, layout, "an array whose frames are not first"))
     header = {
         "descr": np.lib.format.dtype_to_descr(scan.dtype),
         "fortran_order": False,
-        "shape": array_shape(scan),
+        "shape": tuple(size for _, size in layout),
     }
     np.lib.format.write_array_header_1_0(output.file, header)
     output.file.writelines(plane.tobytes() for plane in planes)

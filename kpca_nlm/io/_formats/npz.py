@@ -11,12 +11,13 @@ import numpy as np
 
 from srcl._common.decoder.stored import UnreadableError
 
+from .._axes import StoredArray, is_numeric
 from .._stored import Output, Plane, StoredScan, check_fits_memory
 from . import npy
-from .arrays import DEFAULT_VARIABLE, array_scan, choose_variable
+from .arrays import DEFAULT_VARIABLE, bare_array, read_variable
 
 
-def read(path: Path, variable: str | None) -> StoredScan:
+def read(path: Path, variable: str | None) -> StoredArray:
     if not zipfile.is_zipfile(path):
         raise UnreadableError("The file is not NPZ, or is cut short before its index.")
     headers = {}
@@ -25,18 +26,20 @@ def read(path: Path, variable: str | None) -> StoredScan:
             if member.endswith(".npy"):
                 with archive.open(member) as file:
                     headers[member.removesuffix(".npy")] = npy.read_array_header(file)
-    shapes = {name: shape for name, (shape, dtype) in headers.items() if dtype.kind in "buifc"}
-    name = choose_variable(shapes, variable)
-    shape, dtype = headers[name]
 
-    @cache
-    def load() -> Plane:
-        with np.load(path, allow_pickle=False) as arrays:
-            return np.asarray(arrays[name])
+    def read_array(name: str) -> StoredArray:
+        shape, dtype = headers[name]
+        check_fits_memory(math.prod(shape) * dtype.itemsize, "NPZ")
 
-    scan = array_scan(shape, dtype, lambda: nullcontext(load()), variable=name)
-    check_fits_memory(math.prod(shape) * dtype.itemsize, "NPZ")
-    return scan
+        @cache
+        def load() -> Plane:
+            with np.load(path, allow_pickle=False) as arrays:
+                return np.asarray(arrays[name])
+
+        return bare_array(shape, dtype, lambda: nullcontext(load().__getitem__))
+
+    shapes = {name: shape for name, (shape, dtype) in headers.items() if is_numeric(dtype)}
+    return read_variable(shapes, variable, read_array)
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:

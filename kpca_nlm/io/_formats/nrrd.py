@@ -1,28 +1,39 @@
 """NRRD: ``.nrrd``, or an ``.nhdr`` header with its data beside it."""
 
 import gzip
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from srcl._common.decoder.stored import UnreadableError
 
+from .._axes import StoredArray
+from .._geometry import duration, numbers, seconds_per, spelled
 from .._stored import Output, Plane, StoredScan
 from . import itk
 
 _TYPES = {"float32": "float", "float64": "double"}  # The integers have NumPy's names.
-_PLACED_KINDS = ("domain", "space", "time")  # ITK takes any other axis for a pixel's components.
+_PLACED_KINDS = ("domain", "space", "time", "???", "none")
+# ITK turns the same spaces without time into its own, but not these.
+_SIGNS = {
+    **dict.fromkeys(("rast", "right-anterior-superior-time"), (-1, -1, 1)),
+    **dict.fromkeys(("last", "left-anterior-superior-time"), (1, -1, 1)),
+}
 
 
-def read(path: Path) -> StoredScan:
+def read(path: Path) -> StoredArray:
     fields = _read_fields(path)
     _data_files(path, fields)
-    kinds = fields.get("kinds", "").split()
-    unplaced = [kind for kind in kinds if kind not in (*_PLACED_KINDS, "???", "none")]
-    # Beside an axis of colour, ITK gives a list a place too.
-    placed = ["time" if kind == "list" else kind for kind in kinds if kind not in unplaced[:1]]
-    return itk.read_with_itk(path, "NrrdImageIO", placed, has_list=unplaced == ["list"])
+    signs = _SIGNS.get(fields.get("space", "").lower(), ())
+    axes = _listed_axes(fields)
+    array = itk.read_with_itk(path, "NrrdImageIO", axes, signs)
+    frames = array.letters.find("T")
+    if frames >= 0 and not axes[frames].is_placed:
+        return _with_index(array, frames, fields)
+    return replace(array, is_guess="kinds" not in fields and "spacedirections" not in fields)
 
 
 def data_files(path: Path) -> tuple[Path, ...]:
@@ -30,33 +41,43 @@ def data_files(path: Path) -> tuple[Path, ...]:
 
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
-    dtype, grid = itk.sample_type(scan, "NRRD"), itk.grid_of(scan)
-    n_axes, is_detached = len(grid.size), len(output.names) > 1
+    dtype, is_detached = itk.sample_type(scan, "NRRD"), len(output.names) > 1
+    source = scan.header if isinstance(scan.header, itk.Source) else itk.Source()
+    # 3D Slicer knows a sequence by its name, and wants a list of frames in it.
+    is_listed = scan.n_frames > 1 and (source.is_listed or ".seq." in output.names[0].lower())
+    grid = itk.grid_of(scan, is_listed=is_listed)
     # PLUS takes "time" for frames as it does "list", and ITK keeps such an axis and its geometry.
-    is_timed = scan.n_frames > 1 and grid.n_listed == 1 and scan.n_frames == grid.size[-1]
-    kinds = ["domain"] * (n_axes - 1) + ["time" if is_timed else "domain"]
-    steps = [f"({itk.numbers(step, ',')})" for step in grid.axes * np.c_[list(grid.spacing)]]
-    axes = list(zip(grid.size, kinds, steps, strict=True))
-    if scan.channels > 1:
-        axes.insert(0, (scan.channels, "vector", "none"))
-    if grid.n_listed > 1:
-        axes.append((grid.n_listed, "list", "none"))
+    kinds = [*["domain"] * (len(grid.size) - 1), "time" if grid.has_frames else "domain"]
+    steps = [f"({spelled(step, ',')})" for step in grid.directions * np.c_[list(grid.spacing)]]
+    axes = [
+        *[(scan.channels, "vector", "none")] * (scan.channels > 1),
+        *zip(grid.size, kinds, steps, strict=True),
+        *[(scan.n_frames, "list", "none")] * is_listed,
+    ]
     sizes, all_kinds, directions = (" ".join(map(str, each)) for each in zip(*axes, strict=True))
     lines = [
         "NRRD0004",
         f"type: {_TYPES.get(dtype.name, dtype.name)}",
         f"dimension: {len(axes)}",
-        "space: left-posterior-superior" if n_axes == 3 else f"space dimension: {n_axes}",
+        *_space_lines(scan, grid),
         f"sizes: {sizes}",
         f"kinds: {all_kinds}",
         f"space directions: {directions}",
-        f"space origin: ({itk.numbers(grid.origin, ',')})",
         "endian: little",
         f"encoding: {'raw' if is_detached else 'gzip'}",
     ]
-    for key, value in itk.notes_of(scan, for_nrrd=True).items():
-        if key != "Kinds":  # MetaImage's note of what is a field here.
-            lines.append(f"{key}:={value}".replace("\\", "\\\\").replace("\n", "\\n"))
+    notes, last = itk.notes_of(scan, grid, for_nrrd=True), len(axes) - 1
+    notes = {re.sub(r"^axis \d ", f"axis {last} ", key): value for key, value in notes.items()}
+    notes.pop("Kinds", None)  # MetaImage's note of what is a field here.
+    if is_listed:
+        blanks = '"" ' * last
+        lines += [f'labels: {blanks}"{source.label}"', f'units: {blanks}"{source.unit}"']
+    if is_listed and scan.geometry.t.unit:
+        starts = scan.geometry.start + scan.geometry.frame_edges(scan.n_frames, 1.0)[:-1]
+        notes[f"axis {last} index type"] = "numeric"
+        notes[f"axis {last} index values"] = spelled(starts)
+    for key, value in notes.items():
+        lines.append(f"{key}:={value}".replace("\\", "\\\\").replace("\n", "\\n"))
     lines.append(f"data file: {output.names[1]}" if is_detached else "")
     output.file.write("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
     if is_detached:
@@ -65,6 +86,52 @@ def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
     with gzip.GzipFile("", "wb", 1, output.file, mtime=0) as stream:
         for plane in planes:
             stream.write(plane.astype(dtype).tobytes())
+
+
+def _space_lines(scan: StoredScan, grid: itk.Grid) -> list[str]:
+    n_spatial = len(grid.size) - grid.is_timed
+    space = "space: left-posterior-superior" + "-time" * grid.is_timed
+    lines = [
+        space if n_spatial == 3 else f"space dimension: {len(grid.size)}",
+        f"space origin: ({spelled(grid.origin, ',')})",
+    ]
+    units = [itk.length_unit(scan)] * n_spatial + [scan.geometry.t.unit] * grid.is_timed
+    return lines + ["space units: " + " ".join(f'"{unit or ""}"' for unit in units)] * any(units)
+
+
+def _quoted(fields: dict[str, str], name: str, at: int) -> str:
+    """Return one axis' entry in a field of quoted words, or "" if it has none."""
+    return "".join(re.findall(r'"(.*?)"', fields.get(name, ""))[at : at + 1])
+
+
+def _listed_axes(fields: dict[str, str]) -> list[itk.ListedAxis]:
+    sizes = fields.get("sizes", "").split()
+    kinds = fields.get("kinds", "").lower().split() or ["domain"] * len(sizes)
+    axes: list[itk.ListedAxis] = []
+    for at, (size, kind) in enumerate(zip(sizes, kinds, strict=False)):
+        is_placed, n_placed = kind in _PLACED_KINDS, sum(axis.is_placed for axis in axes)
+        unit = _quoted(fields, "spaceunits", n_placed) if is_placed else ""
+        kind = "time" if _quoted(fields, "labels", at).lower() in ("t", "time") else kind
+        axes.append(
+            itk.ListedAxis(int(size), kind, unit or _quoted(fields, "units", at), is_placed)
+        )
+    return axes
+
+
+def _with_index(array: StoredArray, axis: int, fields: dict[str, str]) -> StoredArray:
+    """Time a list of frames by its spacing, or by 3D Slicer's index values."""
+    geometry, notes = array.geometry, dict(array.details["notes"])
+    label, unit = _quoted(fields, "labels", axis), _quoted(fields, "units", axis)
+    if seconds := seconds_per(unit or ("s" if label.lower() in ("t", "time") else None)):
+        if step := fields.get("spacings", "").split()[axis : axis + 1]:
+            geometry = replace(geometry, t=duration(step[0], unit or "s"))
+        values = numbers(notes.get(f"axis {axis} index values", "").split(), array.shape[axis])
+        if values is not None and (timed := geometry.timed(values * seconds)).times:
+            geometry = replace(timed, start=values[0] * seconds)
+            notes = {key: note for key, note in notes.items() if f"axis {axis} index" not in key}
+    header = itk.Source(is_listed=True) if geometry.t.unit else itk.Source(True, label, unit)
+    details = array.details | {"notes": notes, "header": header}
+    return replace(array, geometry=geometry, details=details)
 
 
 def _read_fields(path: Path) -> dict[str, str]:

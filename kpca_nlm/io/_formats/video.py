@@ -10,6 +10,7 @@ import numpy as np
 from srcl._common.decoder.video import ARRAY_FORMATS, Video, convert_frame, open_video
 from srcl._common.extras import require
 
+from .._geometry import Geometry, duration, length, rising
 from .._stored import MAX_PLANE_PIXELS, Output, Plane, StoredScan, require_dtype
 
 _LOSSLESS = {"uint8": ("gray", "bgr0"), "uint16": ("gray16le", "gbrp16le")}
@@ -25,6 +26,7 @@ _LOSSY = {
 _LOSSLESS_H264 = {1: ("libx264", "gray"), 3: ("libx264rgb", "rgb24")}
 _DEFAULT_FRAME_TIME = 1 / 30
 _TICKS_PER_SECOND = 90_000
+_LONGEST_FRAME = 3600  # Seconds. MP4 counts a frame's ticks in 31 bits.
 # The matrices of ITU-T H.273, by their codes, under the names in PyAV. An untagged stream has 2.
 _BT601 = 6
 _MATRICES = {
@@ -41,12 +43,10 @@ _LIMITED_RANGE, _FULL_RANGE = 1, 2
 
 def read(path: Path) -> StoredScan:
     video = open_video(lambda: path.open("rb"), MAX_PLANE_PIXELS)
+    height = length(1 / (video.pixel_aspect or 1), None)
+    geometry = Geometry(y=height, t=duration(video.frame_time))
     return StoredScan.of(
-        video,
-        frame_times=video.times,
-        frame_time=video.frame_time,
-        pixel_aspect=video.pixel_aspect,
-        header=video,
+        video, geometry=geometry.timed(video.times or (), video.frame_time), header=video
     )
 
 
@@ -59,13 +59,14 @@ def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
     if scan.channels not in (1, 3) or scan.depth > 1:
         raise ValueError("Video cannot hold transparency or volumes. Write TIFF instead.")
     array_format = ARRAY_FORMATS[scan.dtype.name][scan.channels == 3]
-    file = _DeferringFile(output.file)
+    rate, file = _frame_rate(scan, output.suffix), _DeferringFile(output.file)
     with av.open(file, "w", format=name) as container:
-        stream = _add_stream(container, name, scan)
+        stream = _add_stream(container, name, scan, rate)
         encoder = stream.codec_context
         options = _tag_colours(encoder, scan, name in _LOSSY) | {"width": encoder.width}
         tick = encoder.time_base
-        edges = _rising(np.rint(scan.frame_edges(_DEFAULT_FRAME_TIME) / float(tick)))
+        seconds = scan.geometry.frame_edges(scan.n_frames, _DEFAULT_FRAME_TIME)
+        edges = rising(np.rint(seconds / float(tick))).tolist()
         if name == "avi":  # It has no time stamps, only a constant rate.
             edges = list(range(len(edges)))
         lengths = dict(zip(edges, np.diff(edges).tolist(), strict=False))
@@ -114,16 +115,23 @@ class _DeferringFile:
             self._failure = self._failure or error
 
 
-def _rising(ticks: Plane) -> list[int]:
-    """Move each time that is not past the one before to a tick after it."""
-    steps = np.arange(len(ticks))
-    return [int(tick) for tick in np.maximum.accumulate(ticks - steps) + steps]
+def _frame_rate(scan: StoredScan, suffix: str) -> Fraction:
+    seconds = scan.geometry.t.measured or _DEFAULT_FRAME_TIME
+    # AVI is limited, and Matroska and WebM count in milliseconds.
+    fastest = _TICKS_PER_SECOND if suffix in (".mp4", ".mov") else 1000
+    if not 1 / fastest <= seconds <= _LONGEST_FRAME:
+        raise ValueError(
+            f"{suffix} cannot hold a rate of {1 / seconds:.6g} frames a second: it holds up to "
+            f"{fastest:,}, and frames of up to an hour. Write TIFF or NRRD instead."
+        )
+    if seconds > 1:
+        return 1 / Fraction(seconds).limit_denominator(1000)
+    return Fraction(1 / seconds).limit_denominator(1001)  # NTSC's rates are in 1001ths.
 
 
-def _add_stream(container: Any, name: str, scan: StoredScan) -> Any:
+def _add_stream(container: Any, name: str, scan: StoredScan, rate: Fraction) -> Any:
     height, width = scan.shape[:2]
-    x, y, _ = scan.steps
-    aspect = Fraction(scan.pixel_aspect or x / y).limit_denominator(100)
+    aspect = Fraction(scan.geometry.aspect).limit_denominator(255)
     if name == "webm":  # VP9 knows square pixels only, and PyAV cannot tell the container.
         width, aspect = max(round(width * aspect), 1), Fraction(1)
     if name in _LOSSY:
@@ -134,7 +142,6 @@ def _add_stream(container: Any, name: str, scan: StoredScan) -> Any:
         (codec, pixel_format), options = _LOSSLESS_H264[scan.channels], {"qp": "0", "bf": "0"}
     else:
         codec, pixel_format, options = "ffv1", _LOSSLESS[scan.dtype.name][scan.channels == 3], {}
-    rate = Fraction(1 / (scan.frame_time or _DEFAULT_FRAME_TIME)).limit_denominator(1001)
     stream = container.add_stream(codec, rate=rate, options=dict(options))
     encoder = stream.codec_context
     encoder.height, encoder.width, encoder.pix_fmt = height, width, pixel_format

@@ -1,13 +1,14 @@
 """Decodes one DICOM frame.
 
-pydicom's own decoders lay the header's planar flag and colour space over a compressed stream,
-which fixes both itself (PS3.5, 8.2). They also need more packages for HTJ2K and lossless JPEG.
+pydicom unpacks plain and RLE frames. The JPEG family goes to imagecodecs, since pydicom needs more
+packages for it, and lays the header's planar flag and colour space over a stream that fixes both
+itself (PS3.5, 8.2).
 """
 
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import imagecodecs
 import numpy as np
@@ -15,7 +16,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 from pydicom.pixels import apply_color_lut, get_decoder
 
-from .stored import Plane, UnreadableError
+from .stored import Plane, UnreadableError, looks_grey
 
 FRAME_SIGNATURES = (b"\xff\xd8\xff", b"\xff\x4f\xff\x51", b"\0\0\0\x0cjP  ")  # JPEG(-LS), J2K, JP2.
 
@@ -34,6 +35,7 @@ _SAMPLES = dict.fromkeys(("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"), 1) | d
 )
 _END_OF_IMAGE = b"\xff\xd9"
 _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_COLOUR_TRANSFORM, _WAVELET = 8, 13  # Offsets in JPEG 2000's coding style segment.
 _JFIF, _ADOBE, _START_OF_SCAN = 0xE0, 0xEE, 0xDA
 # The inverse of the BT.601 equations in PS3.3, C.7.6.3.1.2. The rows are for Y, Cb and Cr.
 _YBR_TO_RGB = np.array(
@@ -84,7 +86,7 @@ class PixelEncoding:
     high_bit: int
     is_signed: bool
     is_planar: bool
-    has_swapped_bytes: bool  # 8-bit values, in the 16-bit words of a big-endian file.
+    representation: str  # Of Pixel Data. In a big-endian file, OW swaps the bytes of 8-bit pixels.
     palette: Palette | None
 
     @classmethod
@@ -107,7 +109,6 @@ class PixelEncoding:
             raise UnreadableError(f"{syntax.name} with {bits} bits allocated cannot be read.")
         stored = min(header.get("BitsStored") or bits, bits)
         high_bit = header.get("HighBit") or 0
-        is_big_endian = syntax == uid.ExplicitVRBigEndian
         return cls(
             syntax=syntax,
             photometric=photometric,
@@ -117,13 +118,17 @@ class PixelEncoding:
             high_bit=high_bit if stored <= high_bit < bits and syntax in _NATIVE else stored - 1,
             is_signed=bool(header.get("PixelRepresentation")) and bits > 1,
             is_planar=bool(header.get("PlanarConfiguration")),
-            has_swapped_bytes=is_big_endian and bits == 8 and representation == "OW",
+            representation=representation,
             palette=Palette(header) if photometric == "PALETTE COLOR" else None,
         )
 
     @property
     def is_native(self) -> bool:
         return self.syntax in _NATIVE
+
+    @property
+    def is_ybr(self) -> bool:
+        return self.photometric.startswith(("YBR_FULL", "YBR_PARTIAL"))
 
     @property
     def is_subsampled(self) -> bool:
@@ -159,80 +164,104 @@ class PixelEncoding:
         return self.palette.colours.dtype if self.palette else self.sample_dtype
 
 
-def decode_frame(data: bytes, index: int, encoding: PixelEncoding) -> Plane:
-    """Return a frame as grey or RGB. Uncompressed `data` begins at the frame's first word."""
-    syntax = encoding.syntax
-    is_ybr = encoding.photometric.startswith(("YBR_FULL", "YBR_PARTIAL"))
-    may_overshoot = False
-    if encoding.is_native:
-        samples = _unpack(data, index, encoding)
-    elif syntax == uid.RLELossless:
-        samples = _decode_rle(data, encoding)
+class Samples(NamedTuple):
+    """A frame's numbers, before any palette or change of colour space."""
+
+    values: Plane
+    is_ybr: bool  # As the stream says, or else the header.
+
+
+def unpack(file: BinaryIO, index: int, encoding: PixelEncoding) -> Samples:
+    """Read an uncompressed frame from a file that stands at the start of Pixel Data."""
+    if encoding.bits_allocated > 1:
+        values = _by_pydicom(file, index, encoding)
+    else:  # pydicom 3.0 loses the end of a frame that starts within a byte.
+        first, skipped = divmod(index * encoding.frame_bits, 8)
+        file.seek(first, 1)
+        octets = np.frombuffer(file.read(encoding.frame_bits // 8 + 2), np.uint8)
+        bits = np.unpackbits(octets, bitorder="little")[skipped:][: encoding.frame_bits]
+        values = bits.reshape(encoding.sample_shape)
+    return Samples(_stored_bits(values, encoding, may_overshoot=False), encoding.is_ybr)
+
+
+def decompress(data: bytes, index: int, encoding: PixelEncoding) -> Samples:
+    """Decode the stream of the frame with this index."""
+    syntax, is_ybr, may_overshoot = encoding.syntax, encoding.is_ybr, True
+    if syntax == uid.RLELossless:
+        values, may_overshoot = _by_pydicom(encapsulate([data]), 0, encoding), False
     elif _END_OF_IMAGE not in data[-4096:]:  # Decoders fill in what is missing without a word.
         raise UnreadableError(f"The file's frame {index} is cut short.")
     elif syntax in uid.JPEG2000TransferSyntaxes:  # The codec undoes YBR_ICT and YBR_RCT.
-        samples, may_overshoot = imagecodecs.jpeg2k_decode(data), True
-        is_ybr = is_ybr and not _has_colour_transform(data)
+        values = imagecodecs.jpeg2k_decode(data)
+        is_ybr = is_ybr and not _coding_style(data)[_COLOUR_TRANSFORM]
     elif syntax in uid.JPEGLSTransferSyntaxes:
-        samples, may_overshoot = imagecodecs.jpegls_decode(data), True
+        values = imagecodecs.jpegls_decode(data)
     else:
         may_overshoot = syntax in _LOSSY_JPEG
         if may_overshoot and len(encoding.sample_shape) == 3:
             is_ybr = _jpeg_is_ybr(data, is_ybr)
         # Equal colour spaces in and out have the codec leave the samples as they are.
         space = "RGB" if len(encoding.sample_shape) == 3 else None
-        samples = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
-    if samples.shape != encoding.sample_shape or samples.itemsize > encoding.sample_dtype.itemsize:
+        values = imagecodecs.jpeg_decode(data, colorspace=space, outcolorspace=space)
+    if values.shape != encoding.sample_shape or values.itemsize > encoding.sample_dtype.itemsize:
         raise UnreadableError(
-            f"The file's frame {index} holds {samples.dtype} pixels of shape {samples.shape}, but "
+            f"The file's frame {index} holds {values.dtype} pixels of shape {values.shape}, but "
             f"its header says {encoding.sample_dtype} and {encoding.sample_shape}."
         )
-    pixels = _stored_bits(samples, encoding, may_overshoot)
+    return Samples(_stored_bits(values, encoding, may_overshoot), is_ybr)
+
+
+def displayed(samples: Samples, encoding: PixelEncoding) -> Plane:
+    """Return a frame as grey or RGB."""
     if encoding.palette:
-        return encoding.palette.look_up(pixels)
-    return _ybr_to_rgb(pixels, encoding) if is_ybr else pixels
+        return encoding.palette.look_up(samples.values)
+    return _ybr_to_rgb(samples.values, encoding) if samples.is_ybr else samples.values
 
 
-def _unpack(data: bytes, index: int, encoding: PixelEncoding) -> Plane:
-    skipped_bits = index * encoding.frame_bits % 16
-    octets = np.frombuffer(data + bytes(len(data) % 2), np.uint8)
-    if encoding.has_swapped_bytes:
-        octets = octets.view(np.uint16).byteswap().view(np.uint8)
-    if encoding.bits_allocated == 1:
-        samples = np.unpackbits(octets, bitorder="little")[skipped_bits:][: encoding.frame_bits]
-    else:
-        dtype = encoding.sample_dtype.newbyteorder("<" if encoding.syntax.is_little_endian else ">")
-        samples = octets[skipped_bits // 8 :][: encoding.frame_bits // 8].view(dtype)
-    if encoding.is_subsampled:  # Each pair of pixels is Y, Y, Cb, Cr.
-        samples = samples.reshape(-1, 4)[:, [0, 2, 3, 1, 2, 3]]
-    elif encoding.is_planar and len(encoding.sample_shape) == 3:
-        samples = samples.reshape(3, -1).T
-    return samples.reshape(encoding.sample_shape)
+def is_mislabelled(samples: Samples, encoding: PixelEncoding) -> bool:
+    """Tell whether a frame is a grey picture in the other colour space, of RGB and YBR.
+
+    Programs that decompress a file often leave its tag wrong. Grey is three equal values in RGB,
+    and in YBR any brightness with two values in the middle of their range.
+    """
+    first, *others = np.moveaxis(samples.values[::2, ::2].astype(np.int64), -1, 0)
+    grey = first if samples.is_ybr else 2 ** (encoding.bits_stored - 1)
+    slack = 2 ** max(encoding.bits_stored - 8, 0)  # Rounding in the conversion.
+    return looks_grey(first // slack, (np.abs(np.subtract(others, grey)) <= slack).all(axis=0))
 
 
-def _decode_rle(data: bytes, encoding: PixelEncoding) -> Plane:
+def is_irreversible(data: bytes) -> bool:
+    """Tell whether a JPEG 2000 stream uses the 9-7 wavelet, which always loses."""
+    return _coding_style(data)[_WAVELET] == 0
+
+
+def _by_pydicom(source: BinaryIO | bytes, index: int, encoding: PixelEncoding) -> Plane:
     is_colour = len(encoding.sample_shape) == 3
+    is_subsampled = encoding.is_subsampled and encoding.is_native
+    colour = "YBR_FULL_422" if is_subsampled else "RGB"
     options: dict[str, Any] = {
         "rows": encoding.size[0],
         "columns": encoding.size[1],
+        "number_of_frames": index + 1,
         "samples_per_pixel": 3 if is_colour else 1,
-        "photometric_interpretation": "RGB" if is_colour else "MONOCHROME2",
-        "planar_configuration": 1,
+        "photometric_interpretation": colour if is_colour else "MONOCHROME2",
+        "planar_configuration": int(encoding.is_planar and not is_subsampled),
         "bits_allocated": encoding.bits_allocated,
-        "bits_stored": encoding.bits_allocated,
+        "bits_stored": encoding.bits_allocated,  # pydicom does not know High Bit.
         "pixel_representation": int(encoding.is_signed),
-        "number_of_frames": 1,
+        "pixel_keyword": "PixelData",
+        "pixel_vr": encoding.representation,
+        "decoding_plugin": "" if encoding.is_native else "pydicom",
     }
-    decoder = get_decoder(uid.RLELossless)
-    return decoder.as_array(encapsulate([data]), decoding_plugin="pydicom", **options)[0]
+    return get_decoder(encoding.syntax).as_array(source, index=index, raw=True, **options)[0]
 
 
-def _has_colour_transform(data: bytes) -> bool:
-    """Read the flag in a JPEG 2000 stream's first coding style segment (ISO 15444-1, A.6.1)."""
+def _coding_style(data: bytes) -> bytes:
+    """Return a JPEG 2000 stream's first coding style segment (ISO 15444-1, A.6.1)."""
     at = data.index(b"\xff\x4f\xff\x51") + 2
     while data[at : at + 2] != b"\xff\x52":
         at += 2 + int.from_bytes([data[at + 2], data[at + 3]])
-    return data[at + 8] != 0
+    return data[at : at + _WAVELET + 1]
 
 
 def _jpeg_is_ybr(data: bytes, header_says_ybr: bool) -> bool:

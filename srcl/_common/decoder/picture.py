@@ -6,24 +6,27 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, PngImagePlugin
 
 from .stored import Plane, StoredImage, UnreadableError, check_size, cut_short, swaps_axes, upright
 
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 GIF_SIGNATURE = b"GIF8"
+GIF_ASPECT_OFFSET = 12
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 _SIGNATURES = {"JPEG": JPEG_SIGNATURE, "PNG": b"\x89PNG", "BMP": b"BM", "GIF": GIF_SIGNATURE}
 _PNG_DEPTH_OFFSET = 24  # The bit depth, then the colour type, in the leading IHDR chunk.
 _PNG_CHANNELS = {2: 3, 4: 2, 6: 4}
+_PNG_FIRST_CHUNK = 8
 _GIF_TRAILER = b";"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Picture(StoredImage):
     full_size: tuple[int, ...]  # Rows and columns, had the picture not been reduced.
-    dpi: tuple[Any, ...] | None = None
+    dpi: float | None = None  # Across.
+    steps: tuple[float, ...] = (1.0, 1.0)  # The width and the height of a pixel.
     icc_profile: bytes | None = None
     durations: tuple[float, ...] = ()  # Seconds for each frame of a GIF; 0 if it gives none.
 
@@ -49,7 +52,7 @@ def open_picture(
             return _open_gif(path, image, max_pixels)
         if image.format == "PNG" and getattr(image, "n_frames", 1) > 1:
             raise UnreadableError("An animated PNG cannot be read. Save the loop as TIFF or GIF.")
-        size, dpi = image.size[::-1], image.info.get("dpi")
+        size, dpi, steps = image.size[::-1], image.info.get("dpi"), _steps(path, image)
         if min_side is not None:
             image.draft(None, (min_side, min_side))
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -66,7 +69,8 @@ def open_picture(
         dtype=pixels.dtype,
         read=lambda indices: iter([pixels]),
         full_size=size[::step],
-        dpi=dpi and dpi[::step],
+        dpi=float(dpi[::step][0]) if dpi else None,
+        steps=steps[::step],
         icc_profile=profile,
     )
 
@@ -101,6 +105,31 @@ def _opened(path: Path, max_pixels: int) -> Image.Image:
         ) from None
 
 
+def _steps(path: Path, image: Image.Image) -> tuple[float, float]:
+    """Return a pixel's size in millimetres where ITK reads one, and else just its shape."""
+    info = image.info
+    if image.format == "PNG" and (scale := _png_scale(path)):
+        return scale
+    density = info.get("dpi") if info.get("jfif_unit") else info.get("jfif_density")
+    across, down = map(float, density or info.get("dpi") or info.get("aspect") or (1, 1))
+    if not (across > 0 and down > 0):
+        return 1.0, 1.0
+    return (25.4 / across, 25.4 / down) if info.get("jfif_unit") else (1.0, across / down)
+
+
+def _png_scale(path: Path) -> tuple[float, float] | None:
+    """Read the sCAL chunk, which Pillow passes over: a unit, and two numbers as text."""
+    with path.open("rb") as file:
+        file.seek(_PNG_FIRST_CHUNK)
+        chunks = PngImagePlugin.ChunkStream(file)
+        while (chunk := chunks.read())[0] not in (b"sCAL", b"IDAT"):
+            file.seek(chunk[2] + 4, 1)  # Its data and its checksum.
+        if chunk[0] != b"sCAL":
+            return None
+        width, height = file.read(chunk[2])[1:].split(b"\0")
+    return float(width), float(height)
+
+
 def _deep_colour(path: Path) -> Plane | None:
     """Decode a 16-bit PNG of several channels, which Pillow would cut to 8 bits."""
     with path.open("rb") as file:
@@ -118,6 +147,7 @@ def _open_gif(path: Path, image: Any, max_pixels: int) -> Picture:
     n_frames = image.n_frames
     check_size(image.height, image.width, max_pixels, n_frames)
     with path.open("rb") as file:
+        aspect_code = file.read(GIF_ASPECT_OFFSET + 1)[-1]
         file.seek(-1, 2)
         has_end = file.read() == _GIF_TRAILER
     is_grey, is_opaque, durations = True, True, []
@@ -149,5 +179,6 @@ def _open_gif(path: Path, image: Any, max_pixels: int) -> Picture:
         n_planes=n_frames,
         warnings=() if has_end else (no_end,),
         full_size=size,
+        steps=(1.0, 64 / (aspect_code + 15) if aspect_code else 1.0),
         durations=tuple(durations),
     )

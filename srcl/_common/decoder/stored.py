@@ -45,13 +45,13 @@ class StoredImage:
         return -np.inf, np.inf
 
     def invert(self, plane: Plane) -> Plane:
-        """Swap black and white. Floating-point values, which have no fixed range, change sign."""
+        """Swap black and white. Values that have no fixed range change sign."""
         result = np.array(plane)
         shades = result[..., 0] if result.ndim == 3 and self.channels == 2 else result
         if self.dtype.kind == "b":
             shades[...] = shades == 0
         else:
-            shades[...] = (0 if self.dtype.kind == "f" else sum(self.value_range)) - shades
+            shades[...] = (0 if self.value_range[1] == np.inf else sum(self.value_range)) - shades
         return result
 
 
@@ -86,6 +86,11 @@ def decoding() -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
         raise UnreadableError(f"The file cannot be decoded: {cause}") from error
+
+
+def looks_grey(shades: Plane, is_neutral: Plane) -> bool:
+    """Tell whether neutral pixels make a picture: many of them, in more shades than a panel has."""
+    return bool(is_neutral.mean() > 1 / 3 and len(np.unique(shades[is_neutral])) > 16)
 
 
 def swaps_axes(orientation: int) -> bool:

@@ -2,8 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +25,11 @@ _CONVERTED_BY_PILLOW = (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CI
 class TiffStack(StoredImage):
     """The pages of a TIFF file that are like its first."""
 
-    axes: tuple[tuple[str, int], ...]  # Those along which planes are stacked, with their lengths.
+    open_pages: Callable[[], AbstractContextManager[Callable[[int], Plane]]]
+    stack_shape: tuple[int, ...]  # The axes along which the pages are stacked.
+    axes: str  # tifffile's letters for those, and then for the axes of a page as it is stored.
+    is_planar: bool  # A page's samples are stored before its rows.
+    has_alpha: bool
     n_unlike: int  # Pages of another size or type that are not marked as thumbnails.
     is_transposed: bool  # Rows are stored as columns.
     resolution: tuple[float, float]  # As stored: across, then down.
@@ -42,24 +48,31 @@ def open_tiff(path: Path, max_pixels: int, *, keep_indices: bool = False) -> Tif
         shape, dtype = _plane_layout(first, keep_indices)
         description = tiff.imagej_metadata or _shaped_description(first)
         numbers, n_unlike = _whole_pages(tiff, description)
-        axes, numbers, run_offset = _stack(tiff, numbers, description)
+        axes, stack_shape, numbers, run_offset = _stack(tiff, numbers, description)
         orientation = int(first.tags.valueof("Orientation", 1))
         resolution, unit, ome_xml = first.resolution, first.resolutionunit, tiff.ome_metadata
-    n_planes = math.prod(size for _, size in axes)
+    n_planes = math.prod(stack_shape)
     check_size(first.imagelength, first.imagewidth, max_pixels, n_planes)
 
-    def planes(indices: Sequence[int]) -> Iterator[Plane]:
+    def read_page(tiff: Any, index: int) -> Plane:
+        if run_offset is None:
+            page = tiff.pages[numbers[index]]
+            pixels = _by_pillow(path, page) if _needs_pillow(page) else page.asarray()
+        else:
+            page = tiff.pages.first
+            tiff.filehandle.seek(run_offset + index * page.nbytes)
+            run = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
+            pixels = run.reshape(page.shape)
+        return upright(_displayed(pixels, page, keep_indices), orientation)
+
+    @contextmanager
+    def open_pages() -> Iterator[Callable[[int], Plane]]:
         with _opened(path) as tiff:
-            for index in indices:
-                if run_offset is None:
-                    page = tiff.pages[numbers[index]]
-                    pixels = _by_pillow(path, page) if _needs_pillow(page) else page.asarray()
-                else:
-                    page = tiff.pages.first
-                    tiff.filehandle.seek(run_offset + index * page.nbytes)
-                    run = tiff.filehandle.read_array(tiff.byteorder + page.dtype.char, page.size)
-                    pixels = run.reshape(page.shape)
-                yield upright(_displayed(pixels, page, keep_indices), orientation)
+            yield partial(read_page, tiff)
+
+    def planes(indices: Sequence[int]) -> Iterator[Plane]:
+        with open_pages() as page:
+            yield from map(page, indices)
 
     is_narrow = dtype.kind == "u" and first.bitspersample < 8 * dtype.itemsize
     is_indexed = first.photometric == PHOTOMETRIC.PALETTE
@@ -71,13 +84,29 @@ def open_tiff(path: Path, max_pixels: int, *, keep_indices: bool = False) -> Tif
         stored_range=(0, 2**first.bitspersample - 1) if is_narrow and not is_indexed else None,
         inverted=first.photometric == PHOTOMETRIC.MINISWHITE,
         warnings=("A channel of no stated meaning is left out.",) * _has_spare_channel(first),
+        open_pages=open_pages,
+        stack_shape=stack_shape,
         axes=axes,
+        is_planar=first.axes == "SYX",
+        has_alpha=any(first.extrasamples),
         n_unlike=n_unlike,
         is_transposed=swaps_axes(orientation),
         resolution=resolution,
         resolution_unit=unit,
         description=description,
         ome_xml=ome_xml,
+    )
+
+
+def as_one_picture(stack: TiffStack) -> StoredImage:
+    """Join the three channels of an ImageJ or OME composite, which are a page each."""
+    if (stack.axes, stack.stack_shape) != ("CYX", (3,)):
+        return stack
+    return replace(
+        stack,
+        shape=(*stack.shape, 3),
+        n_planes=1,
+        read=lambda _: iter([np.dstack(list(stack.read(range(3))))]),
     )
 
 
@@ -172,11 +201,11 @@ def _declared_planes(first: Any, description: dict[str, Any]) -> int:
 
 def _stack(
     tiff: Any, numbers: list[int], description: dict[str, Any]
-) -> tuple[tuple[tuple[str, int], ...], list[int], int | None]:
-    """Return the stack's axes, its pages in order, and its offset if one page stands for all."""
+) -> tuple[str, tuple[int, ...], list[int], int | None]:
+    """Return the axes, the stack's shape, its pages in order, and its offset if one page is all."""
     first = tiff.pages.first
     declared = _declared_planes(first, description)
-    in_turn = (("T", len(numbers)),), numbers, None
+    in_turn = f"I{first.axes}", (len(numbers),), numbers, None
     # Pages that were appended one by one are a series each, which tifffile lists in quadratic time.
     if 0 < declared < len(numbers):
         return in_turn
@@ -186,20 +215,22 @@ def _stack(
         raise cut_short(n_planes, declared, "pages")
     if n_planes < len(numbers):
         return in_turn
-    axes = tuple(zip(series.axes[: -first.ndim], series.shape, strict=False))
-    if math.prod(size for _, size in axes) != n_planes:  # A trailing axis of length 1, say.
-        axes = (("T", n_planes),)
+    axes, shape = series.axes, series.shape[: -first.ndim]
+    if series.shape[-first.ndim :] != first.shape:  # A trailing axis of length 1, say.
+        axes, shape = f"I{first.axes}", (n_planes,)
+    if axes == "CYX" and n_planes > 4 and description.get("mode") == "grayscale":
+        axes = "QYX"  # What tifffile writes for ImageJ when it is not told the axes.
     if series.is_truncated:  # ImageJ's large files list one page, and the rest follow it.
         n_found = (tiff.filehandle.size - series.dataoffset) // first.nbytes
         if n_found < n_planes:
             raise cut_short(n_found, n_planes, "pages")
-        return axes, numbers, series.dataoffset
+        return axes, shape, numbers, series.dataoffset
     if n_planes > len(numbers):
         raise UnreadableError(
             f"The file holds {len(numbers):,} of the {n_planes:,} pages that its header lists. "
             "A stack that is spread over several files cannot be read."
         )
-    return axes, [page.index for page in series] if tiff.is_ome else numbers, None
+    return axes, shape, [page.index for page in series] if tiff.is_ome else numbers, None
 
 
 def _displayed(pixels: Plane, page: Any, keep_indices: bool) -> Plane:

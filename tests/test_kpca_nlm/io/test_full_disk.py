@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from scan_cases import dicom, save, speckle
 
-from kpca_nlm.io import SUFFIXES, read_scan, write_scan
+from kpca_nlm.io import read_scan, write_scan
+from kpca_nlm.io._formats import SUFFIXES
 
 resource = pytest.importorskip("resource")
-STILLS = (".png", ".jpg", ".jpeg", ".bmp")
+STILLS = (".png", ".jpg", ".jpeg", ".jfif", ".bmp")
 
 
 @contextmanager

@@ -9,7 +9,9 @@ import SimpleITK as sitk
 from scan_cases import dicom, save
 from scipy.spatial.transform import Rotation
 
-from kpca_nlm.io import data_files, output_files, read_scan, write_scan
+from kpca_nlm.io import read_scan, write_scan
+from kpca_nlm.io._formats import data_files
+from kpca_nlm.io._write import output_files
 
 SUFFIXES = ["mha", "mhd", "nrrd", "nhdr"]
 VOXELS = np.random.default_rng(0).integers(256, size=(4, 6, 8), dtype=np.uint8)

@@ -105,7 +105,8 @@ def test_pydicom_s_own_files_are_read_as_it_reads_them_or_refused_for_a_true_cau
             expected = pydicom.pixels.pixel_array(dataset, index=0)
             if dataset.PhotometricInterpretation == "PALETTE COLOR":
                 expected = pydicom.pixels.apply_color_lut(expected, dataset) >> 8
-            assert np.abs(first.astype(int) - expected).max() <= 3 * scan.colour, path.name
+            expected = pydicom.pixels.apply_rescale(expected, dataset)
+            assert np.abs(first.astype(float) - expected).max() <= 3 * scan.colour, path.name
             n_compared += 1
     assert n_compared > 20
 

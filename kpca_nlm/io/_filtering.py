@@ -1,1 +1,0 @@
-from kpca_nlm._pipeline import Frame as Frame
