@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,20 +11,23 @@ import click
 
 import srcl
 from srcl._common.commands import CommandGroup, batch_options
+from srcl._common.run import CommandRun, warn
 from srcl.cli._evaluate import evaluate
 from srcl.cli._options import (
     MODEL,
     NEW_FILE,
     confidence_option,
     overwrite_option,
+    read_referral,
     reference_options,
     referral_options,
     resume_option,
     table_argument,
     table_options,
+    take_references,
+    take_table_options,
     task_option,
 )
-from srcl.cli._startup import importing_quickly
 
 
 @click.group(cls=CommandGroup)
@@ -39,8 +43,6 @@ def main(context: click.Context) -> None:
       srcl fit grades.csv --task disc -o disc.srcl
       srcl grade disc.srcl photographs/ -o new.csv --report new.html
     """
-    from srcl._common.run import warn
-
     context.with_resource(warnings.catch_warnings())
     warnings.showwarning = lambda message, *_, **__: warn(str(message))
 
@@ -86,14 +88,28 @@ def fit(
       srcl fit study.xlsx --task disc --images fundus/ -o disc.srcl \\
           --grade-column 'CDR 1' --grade-column 'CDR 2' --keep-thumbnails
     """
-    from srcl._common.run import CommandRun
-    from srcl.cli._fit import fit_model
-    from srcl.cli._models import open_model
-    from srcl.cli._references import ReferenceTable
+    from srcl.batch._fit import fit_model
 
     run = CommandRun.take(options)
-    references = ReferenceTable.take(table, options, model=open_model(start) if start else None)
-    fit_model(references, output, run, keep_names=keep_names, keep_thumbnails=keep_thumbnails)
+    references = take_references(table, start, options)
+    facts = fit_model(
+        references, output, run, keep_names=keep_names, keep_thumbnails=keep_thumbnails
+    )
+    lowest, highest = facts["grade_range"]
+    run.tell(
+        f"Wrote {output}: {'adapted with ' * bool(start)}{facts['n_references']} references "
+        f"of {facts['n_features']} features, graded {lowest:.4g} to {highest:.4g}."
+    )
+    if facts["classes"] is not None:
+        run.tell(f"Its classes are {', '.join(map(str, facts['classes']))}.")
+    if facts["has_outlines"]:
+        run.tell("It outlines the cup: srcl grade has --outlines and --report.")
+    if facts["tuning_mae"] is not None:
+        run.tell(
+            f"Mean absolute error while tuning: {facts['tuning_mae']:.3g}. "
+            "srcl evaluate measures it on rows that the tuning never sees."
+        )
+    run.emit(facts)
 
 
 @main.command()
@@ -142,22 +158,36 @@ def grade(
       srcl grade model.srcl photographs/ --threshold 0.7 --sensitivity 0.9
       srcl grade model.srcl visit2.xlsx --images fundus/ -o grades.csv --resume
     """
-    with importing_quickly():
-        from srcl._common.run import CommandRun
-        from srcl.cli._grade import Outputs, grade_batch
-        from srcl.cli._inputs import read_batch
-        from srcl.cli._models import open_model, read_referral
-        from srcl.cli._worker import GradeWorker
+    from srcl.batch._grade import grade_batch
+    from srcl.batch._models import open_model
+    from srcl.batch._run import Outputs
 
-        run = CommandRun.take(options)
-        outputs = Outputs(output, report, outlines)
-        outputs.check(run)
-        opened = open_model(model)
-    referral = read_referral(threshold, sensitivity, opened.classes)
-    worker = GradeWorker(opened, confidence, *referral, bool(report), bool(outlines))
-    worker.check()
-    batch = read_batch(inputs, opened, options, outlines=outlines)
-    grade_batch(batch, worker, outputs, run)
+    run, opened = CommandRun.take(options), open_model(model)
+    level = read_referral(threshold, sensitivity, opened.classes)
+    asked = {"confidence": confidence, "threshold": level, "sensitivity": sensitivity}
+    outputs = Outputs(output, report, outlines)
+    graded = grade_batch(opened, inputs, take_table_options(options), asked, outputs, run)
+
+    if output is None and not run.as_json:
+        graded.sheet.write(sys.stdout.buffer)
+        sys.stdout.flush()
+    for text in graded.warnings:
+        warn(text)
+    rows, n_failed = graded.sheet.records(), graded.n_failed
+    n_graded = sum(row["grade"] is not None for row in rows)
+    n_warned = sum(bool(row.get("warnings")) for row in rows)
+    summary = f"{n_graded} graded, {n_warned} with a warning, {n_failed} failed."
+    if sensitivity is not None:
+        summary += f" {sum(row.get('refer') == 1 for row in rows)} to refer."
+    if output is None:
+        run.note(summary)
+    else:
+        run.tell(f"Wrote {output}: {summary}")
+    run.emit(
+        {"n_graded": n_graded, "n_failed": n_failed, "warnings": graded.warnings, "results": rows}
+    )
+    if not graded.is_complete:
+        sys.exit(1)
 
 
 main.add_command(evaluate)
@@ -173,7 +203,6 @@ main.add_command(evaluate)
 @overwrite_option
 def demo(output: Path | None, overwrite: bool) -> None:
     """Outline the disc and cup of a real photograph, and show how a grade comes about."""
-    from srcl._common.run import CommandRun
     from srcl.cli._demo import run_demo
 
     run_demo(output, CommandRun(overwrite=overwrite))

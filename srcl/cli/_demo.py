@@ -29,7 +29,7 @@ def run_demo(output: Path | None, run: CommandRun) -> None:
     photograph = retina()
     [row] = srcl.starter("disc").assess([photograph], details=True, warn=False)
     run.tell(f"Cup-to-disc ratio of scikit-image's fundus photograph: {row['grade']:.2f}.")
-    run.tell("".join(f"Warning: {text}\n" for text in row["warnings"]))
+    run.tell("".join(f"Warning: {text}\n" for text in row["caveats"] + row["warnings"]))
     run.tell(
         f"Grading the cup-to-disc ratio of {_N_TESTS} generated optic discs from {_N_REFERENCES} "
         "generated references.\nGenerated images are easier than photographs of real eyes."

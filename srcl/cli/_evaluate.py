@@ -15,18 +15,20 @@ from srcl.cli._options import (
     confidence_option,
     overwrite_option,
     read_number,
+    read_referral,
     reference_options,
     referral_options,
     resume_option,
     table_argument,
     table_options,
+    take_references,
     task_option,
 )
 
 if TYPE_CHECKING:
     from srcl._common.run import CommandRun
     from srcl.evaluation import Evaluation
-    from srcl.io import Rows
+    from srcl.io.tables import Rows
 
 
 def _read_bands(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -123,11 +125,9 @@ def evaluate(
     """
     import srcl.evaluation
     from srcl._common.run import CommandRun
-    from srcl.cli._csv import check_csv_name
+    from srcl.batch._csv import check_csv_name
     from srcl.cli._evaluation_columns import check_folds, read_diagnoses, read_study
     from srcl.cli._figures import check_picture_name
-    from srcl.cli._models import open_model, read_referral
-    from srcl.cli._references import ReferenceTable
 
     run, main_output = CommandRun.take(options), output or plot or report
     check_csv_name(output)
@@ -137,9 +137,9 @@ def evaluate(
     if positive and not diagnosis_column:
         raise click.UsageError("--positive needs --diagnosis-column.")
     options["not_features"] = [diagnosis_column] if diagnosis_column else []
-    given = ReferenceTable.take(table, options, model=open_model(model) if model else None)
+    given = take_references(table, model, options)
     needs_threshold = None if diagnosis_column else sensitivity
-    grade, _ = read_referral(threshold, needs_threshold, given.options.classes)
+    grade = read_referral(threshold, needs_threshold, given.options.classes)
     rows = given.read(run, [output, plot, report], is_fitting=model is None)
 
     # Whatever can be refused is refused before the photographs are read.
@@ -188,7 +188,7 @@ def _write(
     plot: Path | None,
     report: Path | None,
 ) -> None:
-    from srcl.cli._csv import write_csv
+    from srcl.batch._csv import write_csv
     from srcl.cli._evaluation_columns import with_other_columns
     from srcl.cli._figures import draw_agreement, save_figure
     from srcl.io import write_evaluation_report

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from srcl._common.text import some_of
-from srcl.cli._csv import table_cells
+from srcl.batch._csv import table_cells
 from srcl.cli._options import read_number
 from srcl.evaluation import Evaluation, plan_folds
-from srcl.io import Row, Rows
+from srcl.io.tables import Row, Rows
 
 _ANSWERS = {
     **dict.fromkeys(("1", "yes", "y", "true", "positive", "present"), True),

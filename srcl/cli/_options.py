@@ -6,11 +6,16 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-import srcl
+from srcl.grading.tasks import TASKS
+
+if TYPE_CHECKING:
+    from srcl.batch._models import Classes
+    from srcl.batch._references import ReferenceTable
+    from srcl.io.tables import TableOptions
 
 Decorator = Callable[[Any], Any]
 
@@ -34,13 +39,55 @@ class _Model(click.ParamType):
 MODEL = _Model()
 
 
-def flags_of_command() -> dict[str, str]:
-    """Return the flag of each option of the running command, by its Python name."""
-    return {
+def take_table_options(options: dict[str, Any]) -> TableOptions:
+    """Use up `table_options`. Messages about a table then name the running command's flags."""
+    from srcl.io.tables import TableOptions
+
+    flags = {
         str(option.name): next(flag for flag in option.opts if flag.startswith("--"))
         for option in click.get_current_context().command.params
         if isinstance(option, click.Option)
     }
+    return TableOptions(**options, flags=flags)
+
+
+def take_references(
+    table: Path | None, model: Path | str | None, options: dict[str, Any]
+) -> ReferenceTable:
+    """Use up `table_argument`, `task_option`, `reference_options` and `table_options`."""
+    from srcl.batch._models import open_model
+    from srcl.batch._references import ReferenceTable
+
+    task, seed, framing = options.pop("task"), options.pop("seed"), options.pop("framing")
+    if (path := table or options["image_folder"]) is None:
+        raise click.UsageError("Missing argument 'TABLE'.")
+    reading = take_table_options(options)
+    if model is None:
+        if task is None:
+            raise click.UsageError("Missing option '--task'.")
+        return ReferenceTable.for_new_model(path, reading, task, framing, seed)
+    opened = open_model(model)
+    if task not in (None, opened.grader.task):
+        raise ValueError(f"The model's task is {opened.grader.task}, not {task}. Leave out --task.")
+    if framing is not None:
+        raise ValueError("A model keeps the framing that it was fitted with. Leave out --framing.")
+    return ReferenceTable.for_model(path, reading, opened, seed)
+
+
+def read_referral(
+    threshold: str | None, sensitivity: float | None, classes: Classes
+) -> str | float | None:
+    """Check `referral_options`, and return the threshold as a class name or a number."""
+    if threshold is None:
+        if sensitivity is not None:
+            raise click.UsageError("--sensitivity needs --threshold.")
+        return None
+    names = {name.casefold(): name for name in classes or () if isinstance(name, str)}
+    value = names.get(threshold.strip().casefold(), read_number(threshold))
+    if value is None:
+        choices = f"one of {', '.join(names.values())}" if names else "a number"
+        raise click.BadParameter(f"{threshold!r} is not {choices}.", param_hint="--threshold")
+    return value
 
 
 def read_number(text: str) -> float | None:
@@ -74,8 +121,8 @@ def _together(*options: Decorator) -> Decorator:
     return decorate
 
 
-def _column(role: str, holds: str, *other_flags: str) -> Decorator:
-    return click.option(f"--{role}-column", *other_flags, metavar="NAME", help=holds)
+def _column(role: str, holds: str) -> Decorator:
+    return click.option(f"--{role}-column", metavar="NAME", help=holds)
 
 
 table_options = _together(
@@ -98,7 +145,7 @@ table_options = _together(
         help="An NPY file of embeddings, with a row for each row of the table.",
     ),
     _column("file", "The column of file names.  [default: file, filename, image, ...]"),
-    _column("group", "The column of patients.  [default: group, patient, ...]", "--patient-column"),
+    _column("group", "The column of patients.  [default: group, patient, ...]"),
     _column("eye", "The column of R/L, RE/LE, OD/OS or right/left.  [default: eye, laterality]"),
     _column("mask", "The column of files that outline the region.  [default: mask]"),
     click.option("--sheet", metavar="NAME", help="The sheet of an XLSX workbook."),
@@ -172,7 +219,7 @@ reference_options = _together(
 
 task_option = click.option(
     "--task",
-    type=click.Choice([*srcl.TASKS, "table"], case_sensitive=False),
+    type=click.Choice(list(TASKS), case_sensitive=False),
     help="disc: cup-to-disc ratio in fundus photographs. lens: cataract in slit-lamp photographs. "
     "texture: any picture, by its texture. table: rows of numbers, such as embeddings.  "
     "[required, unless a model is given]",
@@ -204,8 +251,12 @@ confidence_option = click.option(
     help="The level of each grade's interval.  [default: 0.9]",
 )
 
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing output files.")
+overwrite_option = click.option(
+    "--overwrite",
+    is_flag=True,
+    help="Replace existing outputs; with --resume, only what it would report.",
+)
 
 resume_option = click.option(
-    "--resume", is_flag=True, help="Keep the finished work of an earlier run with this output."
+    "--resume", is_flag=True, help="Only add to what an earlier run finished for this output."
 )

@@ -1,5 +1,6 @@
 """What ``srcl grade`` writes beside the grade."""
 
+import html
 import json
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def test_the_rows_are_those_of_assess(study):
     assert printed[0]["refer"] in (0, 1) and printed[1]["error"]
     for row, wanted in zip(printed, expected, strict=True):
         del wanted["file"]
-        assert row["warnings"] == wanted.pop("warnings")
+        assert (row["warnings"], row["caveats"]) == (wanted.pop("warnings"), wanted.pop("caveats"))
         assert {name: row[name] for name in wanted} == pytest.approx(wanted)
 
 
@@ -51,7 +52,7 @@ def test_a_patients_eyes_are_compared_within_a_visit(study):
     graded = results("m.srcl", "new.csv", "--visit-column", "when")
     gap = graded[0]["grade"] - graded[1]["grade"]
     assert [row["eye_difference"] for row in graded] == [gap, -gap, None, None, None]
-    assert (graded[0]["eye"], graded[0]["table_eye"]) == ("right", "RE")
+    assert graded[0]["table_eye"] == "RE"
     assert "--visit-column" in run("grade", "m.srcl", "new.csv").stderr
 
 
@@ -99,3 +100,19 @@ def test_a_batch_unlike_the_references_gets_pythons_warning(numbers):
         expected = srcl.load("m.srcl").batch_warnings(X + shift)
         assert json.loads(result.stdout)["warnings"] == expected
         assert result.stderr.count("Warning") == len(expected) == n_warnings
+        assert json.loads(result.stdout)["results"][0]["caveats"] == expected
+
+
+def test_every_output_carries_the_caveats_and_no_row_is_warned_of_them(study):
+    run("fit", "t.csv", "--task", "disc", "--masks", "masks", "-o", "masked.srcl")
+    command = ("grade", "masked.srcl", "-o", "g.csv", "--report", "g.html", "--resume", "--json")
+    referral = ("--threshold", 0.6, "--sensitivity", 0.99)
+    for inputs in (["images"], ["images/eye00.png"]):
+        result = run(*command, *inputs, *referral)
+        caveats, rows = json.loads(result.stdout)["warnings"], read_csv("g.csv")
+        assert any("too few" in text.lower() for text in caveats)
+        assert any("mask" in text for text in caveats)
+        page = html.unescape(Path("g.html").read_text("utf-8"))
+        for text in caveats:
+            assert result.stderr.count(text) == page.count(text) == 1
+            assert all(text in row["caveats"] and text not in row["warnings"] for row in rows)

@@ -4,19 +4,19 @@ from pathlib import Path
 import pytest
 from command_helpers import N, read_csv, run
 
-from srcl.cli import _references
-from srcl.cli._measurements import measure
+from srcl.batch import _references
+from srcl.batch._measurements import measure
 
 
 def spy_on_measuring(monkeypatch, stop_after=None):
     """Return the list of names measured from now on, and press Ctrl-C when it is long enough."""
     names = []
 
-    def watched(model, row, **options):
+    def watched(model, rows, **options):
         if len(names) == stop_after:
             raise KeyboardInterrupt
-        names.append(row.name)
-        return measure(model, row, **options)
+        names.extend(row.name for row in rows)
+        return measure(model, rows, **options)
 
     monkeypatch.setattr(_references, "measure", watched)
     return names

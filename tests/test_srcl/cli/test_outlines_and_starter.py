@@ -62,7 +62,7 @@ def test_the_starter_says_everywhere_that_it_is_not_calibrated_until_it_is_adapt
     [row], printed = read_csv("g.csv"), json.loads(result.stdout)
     outputs = (
         result.stderr,
-        row["warnings"],
+        row["caveats"],
         *printed["warnings"],
         Path("r.html").read_text("utf-8"),
     )

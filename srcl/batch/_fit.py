@@ -1,0 +1,62 @@
+"""``srcl fit``: from a table of references to a model's file."""
+
+from __future__ import annotations
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from srcl._common.run import CommandRun
+from srcl.batch._references import References, ReferenceTable
+from srcl.grading.image_grader import ImageGrader
+from srcl.io import StoredModel, write_model
+
+
+def fit_model(
+    given: ReferenceTable, output: Path, run: CommandRun, *, keep_names: bool, keep_thumbnails: bool
+) -> dict[str, Any]:
+    """Fit a new model, or adapt the given one. Return the facts that the command prints."""
+    if keep_thumbnails and not given.grader._task.takes_pictures:
+        raise ValueError("--keep-thumbnails needs photographs, and this task has none.")
+    table = given.read(run, [output])
+    rows = [row for row in table.rows if row.split != "test"]
+    if not rows:
+        raise ValueError("Every row's split is test. --split-column= fits on them all the same.")
+    if n_left_out := len(table.rows) - len(rows):
+        run.note(f"Left out {n_left_out} test rows; --split-column= fits on every row.")
+    with given.measuring(table, rows, run, output, thumbnails=keep_thumbnails) as references:
+        run.note(f"Tuning on {len(references.rows)} references.")
+        grader = copy.copy(references.model).set_params(n_jobs=run.n_jobs)
+        learn = grader.fit if given.model is None else grader.adapt
+        grader = learn(references.measured, references.grades, groups=references.groups)
+
+        earlier = StoredModel(None) if given.model is None else given.model.stored
+        stored = StoredModel(grader, earlier.feature_names or table.feature_names or None)
+        # A starter's references are generated, so their names and pictures give nobody away.
+        is_starter = given.model is not None and given.model.path is None
+        blanks = [""] * (len(grader.reference_grades_) - len(references.rows))
+        if keep_names or is_starter:
+            names = [row.name if keep_names else "" for row in references.rows]
+            stored.reference_names = (earlier.reference_names or blanks) + names
+        if keep_thumbnails or is_starter:
+            stored.thumbnails = (earlier.thumbnails or blanks) + references.thumbnails
+        with run.writing(output) as file:
+            write_model(stored, file)
+    return {"model": str(output)} | _facts(grader, references)
+
+
+def _facts(grader: ImageGrader, references: References) -> dict[str, Any]:
+    grades = references.grades
+    errors = np.abs(grader.out_of_fold_grades_[-len(grades) :] - grades)
+    return {
+        "task": grader.task,
+        "n_references": len(grades),
+        "n_features": np.size(references.measured[0].vector),
+        "grade_range": [grades.min().item(), grades.max().item()],
+        "tuning_mae": float(np.nanmean(errors)) if np.isfinite(errors).any() else None,
+        "settings": getattr(grader.regressor_, "best_params_", {}),
+        "classes": grader.grade_classes_,
+        "has_outlines": grader.reference_cups_ is not None,
+    }

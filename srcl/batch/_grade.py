@@ -1,0 +1,97 @@
+"""``srcl grade``: from a batch of inputs to a table, a report and a folder of outlines."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from srcl._common.output import InputFiles, atomic_write
+from srcl._common.run import CommandRun
+from srcl.batch._csv import Sheet, check_csv_name
+from srcl.batch._measurements import input_keys
+from srcl.batch._models import OpenModel, suit_options
+from srcl.batch._run import GradingRun, Outputs
+from srcl.batch._table import GradeTable
+from srcl.batch._worker import GradeWorker
+from srcl.io.tables import Rows, TableOptions, read_inputs
+
+
+@dataclass(frozen=True)
+class Graded:
+    sheet: Sheet
+    warnings: list[str]  # About the batch as a whole.
+    n_failed: int
+    is_complete: bool
+
+
+def grade_batch(
+    model: OpenModel,
+    paths: Sequence[Path],
+    reading: TableOptions,
+    options: dict[str, Any],
+    outputs: Outputs,
+    run: CommandRun,
+) -> Graded:
+    """Grade what is not graded yet, with these `options` of `assess`, and write the outputs."""
+    worker = GradeWorker(model.grader, options, bool(outputs.report), bool(outputs.outlines))
+    table = _table_for(model, worker, outputs, run)
+    tables = _read(paths, model, reading, outputs)
+    rows = [row for each in tables for row in each.rows]
+    files = [model.path, *paths, *(file for each in tables for file in each.files)]
+    notes = [note for each in tables for note in each.notes]
+    run.claim([outputs.grades, outputs.report], files, adds=True)
+    with ExitStack() as locks:
+        grading = GradingRun.open(table, worker, outputs, run, locks)
+        items = list(map(table.item, rows, input_keys(rows, run)))
+        grading.assess(grading.plan(items))
+        sheet, caveats = grading.finish(items)
+        inputs = InputFiles([*files, outputs.grades])
+        if grading.report is not None:
+            grading.report.write(sheet.records(), model.stored, caveats + notes, inputs)
+        if outputs.grades is not None:
+            replaces = run.overwrite or run.resume
+            with atomic_write(outputs.grades, inputs=run.inputs, overwrite=replaces) as file:
+                sheet.write(file)
+        grading.journal.clear()
+    is_complete = not (grading.n_failed or any(each.unlisted for each in tables))
+    return Graded(sheet, caveats + notes, grading.n_failed, is_complete)
+
+
+def _table_for(
+    model: OpenModel, worker: GradeWorker, outputs: Outputs, run: CommandRun
+) -> GradeTable:
+    """Refuse options that cannot be met, and lay out the table."""
+    check_csv_name(outputs.grades)
+    if run.resume and outputs.grades is None:
+        raise ValueError("--resume needs the output of the earlier run, given with -o.")
+    if outputs.outlines and model.grader.reference_cups_ is None:
+        raise ValueError(
+            "This model draws no outlines, as it was fitted without masks of the cup. "
+            "--outlines needs starter:disc, or a model fitted with --masks or --cups."
+        )
+    settings = {
+        "model": f"sha256:{model.stored.checksum[:12]}",
+        "confidence": worker.options["confidence"],
+        "referral_threshold": worker.options["threshold"],
+        "referral_sensitivity": worker.options["sensitivity"],
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    has_names = any(isinstance(each, str) for each in model.classes or ())
+    return GradeTable(outputs.grades, worker.columns, given, has_names)
+
+
+def _read(
+    paths: Sequence[Path], model: OpenModel, reading: TableOptions, outputs: Outputs
+) -> list[Rows]:
+    reading = suit_options(reading, model.task)
+    exclude = [path for path in (outputs.grades, outputs.report, outputs.outlines) if path]
+    tables = read_inputs(paths, reading, exclude=exclude, **model.wanted_features)
+    for table in tables:
+        model.check_width(table, reading)
+        for row in table.rows:
+            for header in table.columns.get("file", ()):
+                del row.cells[header]
+    return tables
