@@ -63,6 +63,9 @@ class Measurement:
         A reference's cup in the frame of its disc. It is noted after the vector is made.
     cup_ratio : float or None
         That cup's height over the disc's, if the disc's mask was given too.
+    saw_model : bool
+        A reference whose grader saw a model's answer is learnt from, but left out of the held-out
+        errors, which it would make look too small.
 
     Examples
     --------
@@ -90,6 +93,7 @@ class Measurement:
     exposure: float | None = None
     cup: NDArray[np.float32] | None = None
     cup_ratio: float | None = None
+    saw_model: bool = False
 
 
 def whole_pixels(box: Box) -> tuple[int, int, int, int]:

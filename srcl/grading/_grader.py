@@ -49,6 +49,8 @@ Eyes = Iterable[str | None] | None
 
 # Images are coded in parts, since each has a weight for every reference.
 _MOST_IMAGES, _MOST_WEIGHTS = 256, 2**23
+# Fewer grades than this, made without a model's answer in view, cannot back a 90% interval.
+_FEWEST_BLIND = 9
 
 
 class Grader(RegressorMixin, BaseEstimator):
@@ -253,11 +255,20 @@ class Grader(RegressorMixin, BaseEstimator):
         held_out: HeldOut,
         patients: Indices,
         classes: list[Any] | None,
+        saw_model: Sequence[bool] = (),
     ) -> None:
-        """Keep a fitted regressor, and learn its errors. `patients` has one for each held out."""
+        """Keep a fitted regressor, and learn its errors.
+
+        `patients` has one for each held-out grade, and `saw_model` one for each last reference.
+        """
         self.regressor_, self.reference_grades_ = regressor, grades
         self.out_of_fold_grades_ = held_out.by_reference(len(grades))
         self.grade_classes_ = check_classes(self.classes) or classes
+        is_blind = ~np.isin(held_out.rows, len(grades) - len(saw_model) + np.flatnonzero(saw_model))
+        is_measured = is_blind.all() or len(set(held_out.rows[is_blind])) >= _FEWEST_BLIND
+        if is_measured:
+            held_out = HeldOut(held_out.rows[is_blind], held_out.predicted[is_blind])
+            patients = patients[is_blind]
         self.calibration_ = calibrate(
             held_out,
             grades,
@@ -266,9 +277,16 @@ class Grader(RegressorMixin, BaseEstimator):
             space=self._space(),
             class_grades=class_grades(self.grade_classes_),
         )
+        if not is_measured:
+            self.calibration_ = replace(self.calibration_, is_measured=False)
 
     def _adapt(
-        self, vectors: NDArray[Any], grades: Floats, groups: Indices | None, tuner: Any
+        self,
+        vectors: NDArray[Any],
+        grades: Floats,
+        groups: Indices | None,
+        tuner: Any,
+        saw_model: Sequence[bool] = (),
     ) -> Self:
         """Return a copy for these local references. `tuner` is an unfitted `SRCLRegressorCV`."""
         regressor, held_out, patients = adapt_regressor(
@@ -283,7 +301,9 @@ class Grader(RegressorMixin, BaseEstimator):
         )
         classes = infer_classes(grades, self.grade_classes_ if self.classes is None else None)
         adapted = copy.copy(self)
-        adapted._calibrate(regressor, regressor.reference_grades_, held_out, patients, classes)
+        adapted._calibrate(
+            regressor, regressor.reference_grades_, held_out, patients, classes, saw_model
+        )
         return adapted
 
     def _fitted(self) -> Self:

@@ -215,7 +215,8 @@ class ImageGrader(Grader):
         is_tuned = isinstance(self.regressor, SRCLRegressorCV)
         tuner = self.regressor._local_tuner() if is_tuned else self._default_regressor()
         tuner.set_params(n_jobs=self.n_jobs)
-        adapted = self._adapt(local.vectors, local.grades, local.groups, tuner)
+        saw_model = [item.saw_model for item in local.measured]
+        adapted = self._adapt(local.vectors, local.grades, local.groups, tuner, saw_model)
         adapted._note(local.measured, self.reference_cups_, len(self.reference_grades_))
         return adapted
 
@@ -371,7 +372,8 @@ class ImageGrader(Grader):
         is_held_out = is_honest and isinstance(tuner, SRCLRegressorCV)
         held_out = tuner.calibration_.held_out if is_held_out else self._hold_out(known, refit_on)
         classes = infer_classes(grades[rows])
-        self._calibrate(regressor, grades, held_out, patients[held_out.rows], classes)
+        saw_model = [item.saw_model for item in measured]
+        self._calibrate(regressor, grades, held_out, patients[held_out.rows], classes, saw_model)
         if is_held_out:
             self.out_of_fold_grades_ = tuner.out_of_fold_grades_
         self._note(measured)

@@ -40,6 +40,7 @@ _STARTERS = ("disc",)
 
 _FORMAT = "srcl model"
 _MANIFEST = "model.json"
+_ABOUT = ("quantity", "description", "repeatability")
 _CHECKSUM_LENGTH = 64
 _BLOCK = 2**20
 
@@ -62,6 +63,10 @@ class StoredModel:
         written without the folders that they all share.
     checksum : str
         The SHA-256 of the file that it was read from.
+    quantity, description : str, optional
+        What a grade is called, and which camera and graders the model is for.
+    repeatability : float, optional
+        What the grades of two good photographs of one eye differ by, at most, 19 times in 20.
 
     Examples
     --------
@@ -77,6 +82,9 @@ class StoredModel:
     reference_names: list[str] | None = None
     thumbnails: list[str] | None = None
     checksum: str = ""
+    quantity: str | None = None
+    description: str | None = None
+    repeatability: float | None = None
 
 
 def save(model: Any, path: str | os.PathLike[str], *, compact: bool = False) -> None:
@@ -208,7 +216,8 @@ def read_model(path: str | os.PathLike[str]) -> StoredModel:
         if not _is_model(estimator) or not _is_fitted(estimator):
             raise ModelFileError("holds no model")
         extras = (manifest[key] for key in ("feature_names", "reference_names", "thumbnails"))
-        return StoredModel(estimator, *extras, checksum=checksum)  # type: ignore[misc]
+        about = {key: manifest.get(key) for key in _ABOUT}
+        return StoredModel(estimator, *extras, checksum=checksum, **about)  # type: ignore[misc]
 
 
 def fingerprint(estimator: Any) -> str:
@@ -238,6 +247,7 @@ def _describe(stored: StoredModel, compact: bool) -> tuple[dict[str, Any], list[
         "reference_names": stored.reference_names
         and _without_local_folders(stored.reference_names),
         "thumbnails": stored.thumbnails,
+        **{key: getattr(stored, key) for key in _ABOUT},
     }
     return manifest, store.arrays
 
