@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import GroupKFold
 
 from srcl._common.checks import as_group_codes, check_integer
+from srcl._common.text import some_of
 
 Folds = dict[str, tuple[NDArray[np.intp], NDArray[np.intp]]]
 
@@ -88,11 +89,31 @@ def as_splits(splits: ArrayLike, n_images: int) -> NDArray[np.str_]:
     return np.array(labels)
 
 
-def groups_on_both_sides(groups: NDArray[Any], folds: Folds) -> list[str]:
-    shared: set[Any] = set()
-    for train, test in folds.values():
-        shared |= set(groups[train]) & set(groups[test])
-    return sorted(map(str, shared))
+def without_copies(folds: Folds, originals: NDArray[np.intp]) -> Folds:
+    """Take the copies of each fold's test images out of those that it is fitted on."""
+    kept = {}
+    for name, (train, test) in folds.items():
+        kept[name] = train[~np.isin(originals[train], originals[test])], test
+        if train.size and not kept[name][0].size:
+            raise ValueError("Every image to fit on is a copy of one to test on.")
+    return kept
+
+
+def find_leaks(groups: NDArray[Any] | None, originals: NDArray[np.intp], folds: Folds) -> list[str]:
+    """Return a sentence on copies, and one on patients whom the table's split divides."""
+    leaks, shared = [], set[Any]()
+    if n_copies := len(originals) - len(set(originals)):
+        leaks.append(
+            f"{n_copies} of the {len(originals)} images are copies of others. Copies count as one "
+            "patient, and no fold is fitted on a copy of what it tests."
+        )
+    if groups is not None:
+        shared.update(*(set(groups[train]) & set(groups[test]) for train, test in folds.values()))
+    if names := some_of(sorted(map(str, shared))):
+        leaks.append(
+            f"The groups {names} are on both sides of the split, so errors look too small."
+        )
+    return leaks
 
 
 def _given_folds(splits: NDArray[np.str_]) -> tuple[str, Folds]:

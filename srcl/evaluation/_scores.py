@@ -35,7 +35,7 @@ from srcl.evaluation._screening import (
     score_screening,
 )
 from srcl.evaluation._strata import reaches, round_edges, split_at, split_by
-from srcl.evaluation._study import Columns, Study, as_answers, as_floats
+from srcl.evaluation._study import NamedColumns, Study, as_answers, as_floats
 from srcl.grading._grades import nearest_class
 
 _DEFAULT_SENSITIVITY = 0.9
@@ -60,12 +60,12 @@ def score(
     refer: ArrayLike | None = None,
     classes: Sequence[float] | None = None,
     groups: ArrayLike | None = None,
-    by: Columns | None = None,
+    by: NamedColumns | None = None,
     bands: Sequence[float] | None = None,
     threshold: float | None = None,
     diagnosis: ArrayLike | None = None,
     sensitivity: float | None = None,
-    graders: Columns | None = None,
+    graders: NamedColumns | None = None,
     n_resamples: int = 2000,
     random_state: Seed = 0,
 ) -> dict[str, Any]:

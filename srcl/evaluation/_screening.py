@@ -22,6 +22,7 @@ from srcl._common.intervals import (
     with_intervals,
 )
 from srcl.evaluation._strata import split_at
+from srcl.grading.uncertainty._calibration import conformal_quantile
 
 _CHANCE_EDGES = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8)  # Narrow where most chances lie in screening.
 _LEAST_CHANCE = 0.001  # A chance of exactly 0 or 1 has no log-odds.
@@ -81,10 +82,7 @@ def _area(counts: Floats, positive: Flags, scores: Floats) -> dict[str, Floats]:
 
 def cut_for(grades: Floats, cases: Patients, sensitivity: float) -> float:
     """Return a grade that this share of new cases will reach; -inf if too few are known."""
-    # A new patient is as likely to fall in any of the gaps between the known ones.
-    rank = int((cases.effective_number + 1) * (1 - sensitivity) + 1e-9)
-    position = int((rank - 1) * len(grades) / cases.effective_number)
-    return float(np.sort(grades)[min(position, len(grades) - 1)]) if rank else -np.inf
+    return -conformal_quantile(np.sort(-grades), sensitivity, len(grades) / cases.effective_number)
 
 
 def learn_from_others(

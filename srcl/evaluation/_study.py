@@ -14,7 +14,7 @@ from srcl._common.checks import check_number
 from srcl._common.intervals import Floats, Patients, Seed
 from srcl.evaluation._strata import is_missing
 
-Columns = Mapping[str, ArrayLike]
+NamedColumns = Mapping[str, ArrayLike]
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Study:
         n_images: int,
         *,
         groups: ArrayLike | None,
-        by: Columns | None,
-        graders: Columns | None,
+        by: NamedColumns | None,
+        graders: NamedColumns | None,
         diagnosis: ArrayLike | None,
         bands: Sequence[float] | None,
         threshold: float | None,
@@ -80,7 +80,7 @@ class Study:
         )
 
 
-def named_columns(columns: Columns | None, name: str) -> dict[str, Any]:
+def named_columns(columns: NamedColumns | None, name: str) -> dict[str, Any]:
     if columns is None:
         return {}
     if not hasattr(columns, "items") or getattr(columns, "ndim", 2) != 2:

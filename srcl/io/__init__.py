@@ -1,4 +1,4 @@
-"""Read photographs, masks and grade tables, save and load models, and write reports."""
+"""Read photographs, masks, grade tables and models, and write models and reports."""
 
 import lazy_loader as _lazy_loader
 

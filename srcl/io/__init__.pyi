@@ -2,9 +2,7 @@ from ._photographs import read_mask as read_mask
 from ._photographs import read_photograph as read_photograph
 from .models._file import StoredModel as StoredModel
 from .models._file import fingerprint as fingerprint
-from .models._file import load as load
 from .models._file import read_model as read_model
-from .models._file import save as save
 from .models._file import write_model as write_model
 from .reports._cards import report_pictures as report_pictures
 from .reports._evaluation import write_evaluation_report as write_evaluation_report

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import srcl
+from srcl.io.reports import report_pictures
 
 MARKUP = [
     "<script>document.title='ran'</script>.png",
@@ -45,7 +46,7 @@ def graded_disc():
     model.fit(known.images, known.grades, masks=known.masks, cups=known.cups)
     measured = model.measure(new.images, masks=new.masks, pictures=True)
     [row] = model.assess(measured, details=True, warn=False)
-    return model, new, row | {"pictures": srcl.io.report_pictures(measured[0])}
+    return model, new, row | {"pictures": report_pictures(measured[0])}
 
 
 def grades_of(n_rows):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from srcl.features import Measurement
-from srcl.grading.tasks import TASKS
+from srcl.grading.image_grader import ImageGrader
 
 _PHOTOGRAPHS_AT_ONCE = 16
 # The outlines are drawn on a square of this side, which the page stretches over the close-up.
@@ -23,30 +23,9 @@ _SIDE = 320
 
 
 def report_pictures(measurement: Measurement) -> dict[str, Any]:
-    """Return the pictures that a report shows of one photograph, in a form that JSON can hold.
+    """Return what a report shows of a photograph: about 20 kB, in a form that JSON can hold.
 
-    Store them under "pictures" in the photograph's row, and :func:`write_report` need not read
-    the photograph a second time.
-
-    Parameters
-    ----------
-    measurement : srcl.features.Measurement
-        From ``ImageGrader.measure(..., pictures=True)``.
-
-    Returns
-    -------
-    dict
-        About 20 kB of text.
-
-    Examples
-    --------
-    >>> from srcl import ImageGrader, datasets
-    >>> from srcl.io import report_pictures
-    >>> discs = datasets.make_discs(1, size=64, random_state=0)
-    >>> grader = ImageGrader("disc").fit_features(discs.images, masks=discs.masks)
-    >>> [measurement] = grader.measure(discs.images, masks=discs.masks, pictures=True)
-    >>> sorted(report_pictures(measurement))
-    ['closeup', 'closeup_box', 'overview']
+    With that under "pictures" in its row, `write_report` need not read the photograph again.
     """
     closeup, box = measurement.closeup, measurement.closeup_box
     return {
@@ -66,16 +45,18 @@ def _encode_picture(pixels: NDArray[Any] | None) -> str | None:
 
 
 def read_pictures(
-    grader: Any, images: Iterable[Any], masks: Iterable[Any] | None, eyes: Iterable[Any] | None
+    grader: ImageGrader,
+    images: Iterable[Any],
+    masks: Iterable[Any] | None,
+    eyes: Iterable[Any] | None,
 ) -> Iterator[dict[str, Any]]:
     """Yield each photograph's pictures, reading a few photographs at a time."""
     optional = (repeat(None) if column is None else column for column in (masks, eyes))
     inputs = zip(images, *optional, strict=False)
     while part := list(islice(inputs, _PHOTOGRAPHS_AT_ONCE)):
         photographs, outlines, sides = map(list, zip(*part, strict=True))
-        if not all(isinstance(each, Measurement) for each in photographs):
-            photographs = grader.measure(photographs, masks=outlines, eyes=sides, pictures=True)
-        yield from map(report_pictures, photographs)
+        measured = grader.measure(photographs, masks=outlines, eyes=sides, pictures=True)
+        yield from map(report_pictures, measured)
 
 
 @dataclass(frozen=True)
@@ -88,21 +69,21 @@ class Scale:
     is_ratio: bool = False
 
     @classmethod
-    def of(cls, grader: Any, classes: Mapping[str, float] | None = None) -> Self:
+    def of(cls, grader: ImageGrader, classes: Mapping[str, float] | None = None) -> Self:
         """Return the scale of a fitted grader; `classes` replaces its own."""
-        task = TASKS.get(getattr(grader, "task", "table"))
-        quantity = task.quantity if task else "grade"
-        if classes is None and getattr(grader, "grade_classes_", None):
-            classes = dict(zip(map(str, grader.grade_classes_), grader.class_grades_, strict=True))
-        is_ratio = task is not None and task.has_disc
+        task = grader._task
+        if classes is None and grader.grade_classes_:
+            classes = dict(
+                zip(map(str, grader.grade_classes_), grader._check_classes(), strict=True)
+            )
         if classes:
             ticks = [(float(grade), name) for name, grade in classes.items()]
-            return cls("grade" if is_ratio else quantity, ticks, is_named=True)
-        if task is not None and all(map(math.isfinite, task.grade_range)):
+            return cls("grade" if task.has_disc else task.quantity, ticks, is_named=True)
+        if all(map(math.isfinite, task.grade_range)):
             values = np.linspace(*task.grade_range, 11).round(9).tolist()
         else:
             values = _round_ticks(min(grader.reference_grades_), max(grader.reference_grades_))
-        return cls(quantity, [(value, f"{value:z.9g}") for value in values], is_ratio=is_ratio)
+        return cls(task.quantity, [(v, f"{v:z.9g}") for v in values], is_ratio=task.has_disc)
 
     @property
     def ends(self) -> tuple[float, float]:

@@ -11,9 +11,8 @@ from typing import Any
 
 from srcl._common.output import StrPath, atomic_write
 from srcl.evaluation import Evaluation
-from srcl.evaluation._tables import Cell, cell, describe_design, name_threshold, sections
-from srcl.evaluation._trial import grader_of
-from srcl.grading._assessor import NOT_CALIBRATED
+from srcl.evaluation._sections import Cell, cell, describe_design, name_threshold, sections
+from srcl.features._pictures import is_path
 from srcl.io.reports._cards import Scale, read_pictures
 from srcl.io.reports._pages import render
 
@@ -39,7 +38,7 @@ def write_evaluation_report(
         The photographs that were evaluated, all of them and in the same order. Only those with the
         largest errors are read, to be shown.
     inputs : iterable of str or path-like, optional
-        Files that must not be replaced.
+        Files that must not be replaced. The page is no more open to others than they are.
     overwrite : bool, default=True
         Whether an existing page may be replaced.
 
@@ -54,13 +53,14 @@ def write_evaluation_report(
     ...     "Bland-Altman" in pathlib.Path(folder, "study.html").read_text("utf-8")
     True
     """
-    grader, classes = grader_of(evaluation.model), evaluation["classes"]
+    grader, classes = evaluation.model, evaluation["classes"]
     scale = Scale.of(
         grader, dict(zip(classes["names"], classes["grades"], strict=True)) if classes else {}
     )
     worst = [_as_shown(row, evaluation) for row in evaluation.worst.values()]
-    if images is not None and evaluation["task"] != "table":
-        chosen = (_pick(column, list(evaluation.worst)) for column in (images, masks, eyes))
+    if images is not None and grader._task.takes_pictures:
+        chosen = [_pick(column, list(evaluation.worst)) for column in (images, masks, eyes)]
+        inputs = [*inputs, *filter(is_path, chosen[0])]
         for row, pictures in zip(worst, read_pictures(grader, *chosen), strict=True):
             row["pictures"] = pictures
     with atomic_write(path, inputs=inputs, overwrite=overwrite) as file:
@@ -95,8 +95,7 @@ def _as_shown(row: dict[str, Any], evaluation: Evaluation) -> dict[str, Any]:
         "Diagnosis": {1: "yes", 0: "no"}.get(row.get("diagnosis", -1)),
     }
     facts |= {name: row[f"by_{name}"] for name in evaluation["by"]}
-    warnings = [text for text in row["warnings"] if text != NOT_CALIBRATED]
-    return row | {"facts": facts, "warnings": warnings, "references": None}
+    return row | {"facts": facts, "references": None}
 
 
 def _headlines(evaluation: Evaluation) -> dict[str, Cell]:

@@ -14,12 +14,14 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from srcl._common.output import InputFiles, Inputs, StrPath, atomic_write
 from srcl._common.text import printable
-from srcl.grading._assessor import NOT_CALIBRATED
+from srcl.features._pictures import is_path
+from srcl.grading._caveats import UNLIKE_BATCH, model_caveats
 from srcl.grading._grades import UNLIMITED, as_threshold
-from srcl.grading._pipelines import unwrap
+from srcl.grading.image_grader import as_grader
 from srcl.io.models._file import StoredModel
 from srcl.io.reports._cards import Scale, read_pictures
 from srcl.io.reports._pages import render, storing_cards, template
+from srcl.io.reports._paths import without_local_paths
 from srcl.io.reports._summary import BatchSummary
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
@@ -54,15 +56,14 @@ def write_report(
         The fitted model. A `StoredModel` brings its references' names and thumbnails.
     images, masks, eyes : iterable, optional
         What `assess` was given, to show each photograph. Measurements must hold their pictures.
-        Without `images`, a row shows what :func:`report_pictures` put under its key "pictures".
     warnings : sequence of str, optional
-        About the batch as a whole, from the model's `batch_warnings`.
+        About the batch as a whole, from the model's `batch_warnings`. The rows' caveats join them.
     threshold, sensitivity : optional
         What `assess` was given.
     columns : sequence of str, optional
         Keys that you added to the rows, such as the patient, to show and to search in.
     inputs : iterable of str or path-like, optional
-        Files that must not be replaced.
+        Files that must not be replaced. The page is no more open to others than they are.
     overwrite : bool, default=True
         Whether an existing page may be replaced.
 
@@ -70,7 +71,7 @@ def write_report(
     --------
     >>> import pathlib, srcl, tempfile
     >>> from srcl.io import write_report
-    >>> model = srcl.SRCLRegressor().fit([[0, 0], [1, 0], [0, 1]], [1, 2, 3])
+    >>> model = srcl.ImageGrader("table").fit([[i, i % 3] for i in range(12)], range(12))
     >>> rows = model.assess([[0.7, 0.2]], names=["first"], details=True)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_report(f"{folder}/report.html", rows, model)
@@ -78,11 +79,16 @@ def write_report(
     True
     """
     stored = model if isinstance(model, StoredModel) else StoredModel(model)
-    grader = unwrap(stored.estimator).core
-    scale, calibrated = Scale.of(grader), getattr(grader, "calibrated_", True)
+    grader = as_grader(stored.estimator)
+    scale, calibrated = Scale.of(grader), grader.calibrated_
     if threshold is not None:
-        threshold = as_threshold(threshold, getattr(grader, "grade_classes_", None), UNLIMITED)
-    notices = list(dict.fromkeys([*([] if calibrated else grader.batch_warnings([])), *warnings]))
+        threshold = as_threshold(threshold, grader.grade_classes_, UNLIMITED)
+    cut = None
+    if sensitivity and threshold is not None:
+        cut = grader.calibration_.referral_cut(grader._as_threshold(threshold), sensitivity)
+    caveats = dict.fromkeys(model_caveats(grader.calibration_, cut=cut))
+    if isinstance(images, Sequence) and not isinstance(inputs, InputFiles):
+        inputs = [*inputs, *filter(is_path, images)]
     if images is not None:
         pictures = read_pictures(grader, images, masks, eyes)
         rows = ({**row, "pictures": each} for row, each in zip(rows, pictures, strict=True))
@@ -99,8 +105,9 @@ def write_report(
         tempfile.TemporaryFile("w+", encoding="ascii") as index,
     ):
         for number, given in enumerate(rows):
-            own = [text for text in given["warnings"] or () if text != NOT_CALIBRATED]
-            row = {**given, "warnings": own, "facts": {key: given.get(key) for key in columns}}
+            facts = {key: given.get(key) for key in columns}
+            row = {**given, "warnings": given["warnings"] or [], "facts": facts}
+            caveats.update(dict.fromkeys(row.get("caveats") or ()))
             summary.add(row)
             used.update(each["index"] for each in row.get("references") or ())
             names = stored.reference_names
@@ -113,7 +120,8 @@ def write_report(
             "report.html",
             file,
             scale=scale,
-            notices=notices,
+            notices=list(caveats | dict.fromkeys(warnings)),
+            keeps_promises=not (caveats or UNLIKE_BATCH in warnings),
             calibrated=calibrated,
             summary=summary,
             threshold=threshold,
@@ -131,13 +139,14 @@ def _index_entry(row: Mapping[str, Any], scale: Scale) -> dict[str, Any]:
     """Return what the page's script needs to sort and filter a row without its card."""
     grade, difference = row["grade"], row.get("eye_difference")
     texts = [*row["facts"].values(), *row["warnings"], *map(row.get, ("eye", "class", "error"))]
+    search = "\n".join(str(text) for text in texts if text is not None)
     return {
-        "file": printable(str(row["file"])),
+        "file": printable(without_local_paths(str(row["file"]))),
         "grade": grade,
         "shown": None if grade is None else scale.format(grade),
         "chance": row.get("probability"),
         "refer": None if row.get("refer") is None else int(row["refer"]),
         "difference": None if difference is None else abs(difference),
         "warned": bool(row["warnings"]),
-        "search": printable("\n".join(str(text) for text in texts if text is not None)),
+        "search": printable(without_local_paths(search)),
     }

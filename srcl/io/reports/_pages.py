@@ -16,10 +16,11 @@ from urllib.parse import quote
 import jinja2
 
 import srcl
-from srcl._common.output import InputFiles, atomic_write
+from srcl._common.output import InputFiles, atomic_write, make_folder
 from srcl._common.text import printable
 from srcl._runtime import checkpoint
 from srcl.io.reports._cards import draw_overlay
+from srcl.io.reports._paths import without_local_paths
 
 # About 200 photographs, which a browser opens without a pause.
 _MOST_IN_PAGE = 5_000_000
@@ -39,6 +40,7 @@ def template(name: str) -> jinja2.Template:
     )
     environment.globals.update(version=srcl.__version__, draw_overlay=draw_overlay)
     environment.filters.update(chance=_chance, count="{:,}".format, sentence=_sentence)
+    environment.filters["short"] = lambda text: without_local_paths(str(text))
     return environment.get_template(name)
 
 
@@ -85,8 +87,7 @@ class CardStore:
         checkpoint()
         content = f"receiveCards({json.dumps(self._waiting)});\n".encode()
         name = hashlib.sha256(content).hexdigest()[:20]
-        if not self.folder.exists():
-            self.folder.mkdir()
+        make_folder(self.folder, self._inputs)
         self.created += [] if self._path(name).exists() else [name]
         with atomic_write(self._path(name), inputs=self._inputs) as file:
             file.write(content)

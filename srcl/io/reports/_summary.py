@@ -50,7 +50,7 @@ class BatchSummary:
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.n_rows += 1
-        if row["error"] is not None:
+        if row["grade"] is None:
             self.n_failed += 1
             return
         refer, chance = int(row.get("refer") or 0), row.get("probability")

@@ -150,7 +150,7 @@ def mean(values: Sequence[float]) -> float:
 
 def same_text(text: str) -> str:
     """What is equal for two spellings of one label."""
-    return " ".join(text.casefold().split()).removesuffix(".0")
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".0")
 
 
 def letters(text: str) -> str:

@@ -54,7 +54,8 @@ def test_held_out_grades_are_those_of_scikit_learn_on_the_same_folds(table):
     assert not hasattr(model[0], "mean_")
     errors = (results(found).grade - y).abs()
     assert list(found.worst) == errors.nlargest(12).index.tolist()
-    assert np.isnan(found["coverage"]) and "no calibrated intervals" in str(found)
+    as_it_is = evaluate(model.fit(X[:20], y[:20]), X[20:], y[20:], threshold=3)
+    assert np.isnan(as_it_is["coverage"]) and "no calibrated intervals" in str(as_it_is)
 
 
 def test_the_svr_baseline_is_scikit_learns_own_search(table, monkeypatch):
@@ -98,6 +99,39 @@ def test_a_patient_on_both_sides_of_the_split_warns(table):
     X, y, groups = table
     with pytest.warns(UserWarning, match="'10' are on both sides"):
         evaluate(srcl.SRCLRegressor(), X, y, groups=groups, splits=["train"] * 21 + ["test"] * 19)
+
+
+@pytest.mark.parametrize("splits", [None, ["train"] * 40 + ["test"] * 10, [1, 2] * 20 + [2, 1] * 5])
+@pytest.mark.parametrize("steps", [[], [StandardScaler()]])
+def test_no_image_is_graded_from_its_copy(table, splits, steps):
+    X, rows = table[0], np.r_[:40, :10]
+    y = np.random.default_rng(1).uniform(0, 5, 40)  # Only a copy could tell these grades.
+    model = make_pipeline(*steps, srcl.SRCLRegressor())
+    with pytest.warns(UserWarning, match="10 of the 50 images are copies"):
+        found = evaluate(model, X[rows], y[rows], splits=splits)
+    copies = results(found)[-10:]
+    assert (copies.grade - copies.manual_grade).abs().mean() > 0.8 and len(found["warnings"]) == 1
+
+
+def test_a_photograph_saved_again_stays_in_the_fold_of_its_original(discs, tmp_path):
+    paths = [tmp_path / f"{i}.{kind}" for kind in ("png", "jpg") for i in range(10)]
+    for path, image in zip(paths, [*discs.images] * 2, strict=True):
+        Image.fromarray(image).save(path, quality=95)
+    model = srcl.ImageGrader("disc", regressor=srcl.SRCLRegressor())
+    with pytest.warns(UserWarning, match="copies|too few"):
+        folds = results(evaluate(model, paths, np.tile(discs.grades, 2))).fold.tolist()
+    assert folds[:10] == folds[10:]
+
+
+def test_every_output_says_what_cannot_be_promised(table, tmp_path):
+    X, y, groups = table
+    with pytest.warns(UserWarning, match="too few to promise a sensitivity"):
+        found = evaluate("table", X, y, groups=groups, threshold=4.3, sensitivity=0.9)
+    srcl.io.write_evaluation_report(tmp_path / "r.html", found)
+    [caveat] = found["warnings"]
+    assert (
+        caveat in (tmp_path / "r.html").read_text("utf-8") and caveat in results(found).caveats[0]
+    )
 
 
 def test_named_classes_from_several_graders(table):
@@ -154,7 +188,7 @@ def test_features_that_see_grades_are_fitted_within_each_fold(discs):
     ("change", "cause"),
     [
         ({"model": "cornea"}, "must be one of 'disc'"),
-        ({"model": Ridge()}, "got Ridge"),
+        ({"model": Ridge()}, "Ridge does not grade"),
         ({"grades": [1, 2]}, "one entry for each of the 4 images"),
         ({"grades": [1, None, 3, 4]}, "no value in the rows 1"),
         ({"grades": None}, "no value in the rows 0, 1, 2, 3"),

@@ -482,6 +482,11 @@ def test_a_record_number_names_the_patient(read, name):
     assert (table.groups, table.feature_names) == (["007", "007", "70"], ["x"])
 
 
+def test_a_patient_is_one_however_an_accent_is_encoded(read):
+    table = read("patient,grade,x\nZo\u00eb,1,0.5\nZoe\u0308,2,0.7\n", features=True)
+    assert table.groups[0] == table.groups[1]
+
+
 def save_merged(path, rows, ranges):
     book = openpyxl.Workbook()
     for row in rows:

@@ -1,3 +1,5 @@
+import base64
+import io
 import os
 import re
 import shutil
@@ -8,7 +10,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command_helpers import read_csv, run, write_table
+from PIL import Image, ImageDraw, ImageFont
 from report_cases import Page, graded_disc, many_rows
+from skimage.data import retina
 
 import srcl
 
@@ -115,7 +119,7 @@ def test_the_summary_names_whom_to_refer_and_does_not_clear_the_ungraded(tmp_pat
 
 
 def test_the_scale_is_the_models_whatever_the_batch(tmp_path):
-    model = srcl.SRCLRegressor().fit([[1, 0], [1, 1], [0, 1]], [12, 30, 57])
+    model = srcl.ImageGrader("table").fit([[1, 0], [1, 1], [0, 1]], [12.5, 30, 57])
     axes = set()
     for batch in ([[1, 0.1]], [[0.1, 1], [1, 0.9]]):
         srcl.io.write_report(tmp_path / "r.html", model.assess(batch, warn=False), model)
@@ -124,10 +128,58 @@ def test_the_scale_is_the_models_whatever_the_batch(tmp_path):
     assert re.findall(r">(\d+)<", axis) == ["10", "20", "30", "40", "50", "60"]
 
 
-def test_a_model_that_is_not_calibrated_says_so_first(tmp_path, monkeypatch):
-    model, new, _ = graded_disc()
-    monkeypatch.setattr(model, "calibrated_", False)
-    rows = model.assess(new.images, masks=new.masks, warn=False)
+@pytest.mark.parametrize(("threshold", "is_promised"), [(2.5, True), (4.7, False)])
+def test_a_sensitivity_is_stated_only_if_it_can_be_promised(numbers, threshold, is_promised):
+    run("fit", "n.csv", "--task", "table", "-o", "m.srcl")
+    referral = ("--threshold", threshold, "--sensitivity", 0.9)
+    said = run("grade", "m.srcl", "n.csv", *referral, "-o", "g.csv", "--report", "r.html").stderr
+    page = Page("r.html")
+    assert ("set to find 90%" in page.source) == ("too few to promise" not in said) == is_promised
+    assert set(re.findall("Warning: (.*)", said)) <= set(page.texts)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("{cwd}/P1/OD.jpg", "./P1/OD.jpg"),
+        ("'a' was not found in {cwd}", "'a' was not found in ."),
+        ("/srv/Dr O'Doe/trial 7/P1/OD.jpg", "…/P1/OD.jpg"),
+        ("../../doe/P1/OD.jpg", "…/P1/OD.jpg"),
+        (r"D:\Users\doe\P1\OD.jpg", "…/P1/OD.jpg"),
+        (r"\\server\doe\P1\OD.jpg", "…/P1/OD.jpg"),
+        ("'/srv/doe/a/1.png' is not in /srv/doe/b/masks", "'…/a/1.png' is not in …/b/masks"),
+        ("P1/OD.jpg on 1/3/2024, 20/20 and/or n/a", "P1/OD.jpg on 1/3/2024, 20/20 and/or n/a"),
+    ],
+)
+def test_no_local_path_reaches_the_page(tmp_path, text, shown):
+    model, _, row = graded_disc()
+    text = text.format(cwd=os.getcwd())
+    row = row | {"file": text, "note": text, "warnings": [text]}
+    rows = [row, row | {"grade": None, "error": text}]
+    stored = srcl.io.StoredModel(model, reference_names=[text] * 14)
+    srcl.io.write_report(tmp_path / "r.html", rows, stored, warnings=[text], columns=["note"])
+    page = Page(tmp_path / "r.html")
+    assert page.texts.count(shown) >= 14
+    assert not any(
+        "doe" in each.lower().replace("does", "") or os.getcwd() in each for each in page.texts
+    )
+
+
+def test_a_name_in_the_surround_does_not_reach_the_page(tmp_path):
+    picture = Image.fromarray(retina()[::2, ::2])
+    ImageDraw.Draw(picture).text((4, 4), "DOE, J.", font=ImageFont.load_default(30), fill="white")
+    model, images = srcl.starter("disc"), [np.asarray(picture)]
+    srcl.io.write_report(
+        tmp_path / "r.html", model.assess(images, warn=False), model, images=images
+    )
+    [tag] = Page(tmp_path / "r.html").find("img", "overview")
+    shown = np.asarray(Image.open(io.BytesIO(base64.b64decode(tag["src"].split(",")[1]))))
+    assert shown[:12, :32].max() < 30 and shown[96, 96, 0] > 150
+
+
+def test_a_model_that_is_not_calibrated_says_so_first(tmp_path):
+    model, new = srcl.starter("disc"), graded_disc()[1]
+    rows = model.assess(new.images, warn=False)
     srcl.io.write_report(tmp_path / "r.html", rows, model)
     page = Page(tmp_path / "r.html")
     assert len(page.find("p", "notice")) == 1 and "Not calibrated" in page.texts

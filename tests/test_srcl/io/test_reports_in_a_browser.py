@@ -125,7 +125,7 @@ def test_five_thousand_photographs_open_by_pages_and_are_sorted_and_filtered(bro
                 twins = [row for row in cards(page) if ODD.get(row) == name]
                 assert len(twins) == 2 and names(page).count(name) == 2
                 assert page.locator("main script, main img:not([alt]), main [onload]").count() == 0
-        assert page.locator(".notice").all_text_contents() == MARKUP
+        assert page.locator(".notice").all_text_contents()[1:] == MARKUP  # After the cut's.
         assert fits_a_phone(page)
 
 
