@@ -12,7 +12,7 @@ from srcl.io.tables._options import TableOptions
 from srcl.io.tables._rows import Rows
 from srcl.io.tables._values import patient_of, same_text, undo_dittos
 
-_VISIT_NAMES = (
+VISIT_NAMES = (
     "visit(id|no|number)?",
     "(visit|exam|examination|study|acquisition|capture|scan|photo|image)date(time)?",
     "dateof(visit|exam|examination)|date|datetime|dateandtime|timestamp",
@@ -31,11 +31,11 @@ def find_visits(table: Rows, options: TableOptions) -> None:
     patients = _header(table, options.group_column, (*PATIENT_NAMES, *USUAL_NAMES["group"]))
     if patients is None:
         return
-    visits = _header(table, options.visit_column, _VISIT_NAMES)
+    visits = _header(table, options.visit_column, VISIT_NAMES)
     undo_dittos(table.rows, [patients, visits or ""])
     for row in table.rows:
         if patient := patient_of(row.cells[patients]):
-            row.visit = str(table.path), patient, _day(row.cells.get(visits or "", ""))
+            row.visit = str(table.path), patient, day_of(row.cells.get(visits or "", ""))
     if nameless := [row.name for row in table.rows if row.visit is None]:
         table.notes.append(
             f"These have no patient, and so no eye_difference: {some_of(nameless)}. "
@@ -62,7 +62,7 @@ def _header(table: Rows, name: str | None, usual: Sequence[str]) -> str | None:
     return next(iter(usual_headers(usual, filled)), None)
 
 
-def _day(text: str) -> str:
+def day_of(text: str) -> str:
     """What is equal for 1/3/2024 and 01.03.2024 10:31."""
     parts = re.findall(r"\d+|[^\W\d_]+", _TIME_OF_DAY.sub("", same_text(text)))
     return " ".join(part.lstrip("0") or "0" for part in parts)
@@ -75,9 +75,3 @@ def _never_seen_together(table: Rows) -> list[str]:
             days[row.visit[1]][row.eye].add(row.visit[2])
     both = {patient: eyes for patient, eyes in days.items() if len(eyes) == 2}
     return [patient for patient, eyes in both.items() if not eyes["left"] & eyes["right"]]
-
-
-def read_visits(
-    table: Rows, options: TableOptions | None = None
-) -> tuple[list[tuple[str, ...] | None], list[str | None]]:
-    return [row.visit for row in table.rows], [row.eye for row in table.rows]

@@ -195,7 +195,7 @@ def test_features_that_see_grades_are_fitted_within_each_fold(discs):
         ({"groups": list("aaaa")}, "2 folds need as many groups, and there are 1"),
         ({"splits": ["train", "test", 1, 2]}, "either fold numbers"),
         ({"splits": ["test"] * 4}, "none is left"),
-        ({"masks": [None] * 4}, "go with photographs"),
+        ({"masks": [np.eye(8)] * 4}, "go with photographs"),
         ({"threshold": "mild"}, "threshold must be a number"),
     ],
 )
