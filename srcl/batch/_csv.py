@@ -87,7 +87,9 @@ class Sheet:
         self.columns += [name for name in dict.fromkeys(names) if name not in self.columns]
 
     def records(self) -> list[Record]:
-        blank = {name: [] if name in _LIST_COLUMNS else None for name in self.columns if name}
+        blank: Record = {
+            name: [] if name in _LIST_COLUMNS else None for name in self.columns if name
+        }
         return [{name: line.values.get(name, blank[name]) for name in blank} for line in self.lines]
 
     def write(self, file: IO[bytes]) -> None:

@@ -53,7 +53,7 @@ def _facts(grader: ImageGrader, references: References) -> dict[str, Any]:
     return {
         "task": grader.task,
         "n_references": len(grades),
-        "n_features": np.size(references.measured[0].vector),
+        "n_features": np.asarray(references.measured[0].vector).size,
         "grade_range": [grades.min().item(), grades.max().item()],
         "tuning_mae": float(np.nanmean(errors)) if np.isfinite(errors).any() else None,
         "settings": getattr(grader.regressor_, "best_params_", {}),

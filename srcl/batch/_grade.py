@@ -48,14 +48,14 @@ def grade_batch(
         items = list(map(table.item, rows, input_keys(rows, run)))
         grading.assess(grading.plan(items))
         sheet, caveats = grading.finish(items)
-        inputs = InputFiles([*files, outputs.grades])
-        if grading.report is not None:
-            grading.report.write(sheet.records(), model.stored, caveats + notes, inputs)
         if outputs.grades is not None:
             replaces = run.overwrite or run.resume
             with atomic_write(outputs.grades, inputs=run.inputs, overwrite=replaces) as file:
                 sheet.write(file)
         grading.journal.clear()
+        if grading.report is not None:
+            inputs = InputFiles([*files, outputs.grades])
+            grading.report.write(sheet.records(), model.stored, caveats + notes, inputs)
     is_complete = not (grading.n_failed or any(each.unlisted for each in tables))
     return Graded(sheet, caveats + notes, grading.n_failed, is_complete)
 

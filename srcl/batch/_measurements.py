@@ -39,7 +39,9 @@ def measure(
 ) -> list[Measurement]:
     """Read and measure each row's input. A row that is at fault gets that as its error."""
     good = [row for row in rows if not fault_of(row)]
-    measured = good and grader.measure(
+    if not good:
+        return [Measurement(error=fault_of(row)) for row in rows]
+    measured = grader.measure(
         [source_of(row) for row in good],
         masks=[row.mask for row in good],
         # A mask that has no file of the cup beside it may hold the cup as a second level.

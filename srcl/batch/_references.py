@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,7 +70,8 @@ class ReferenceTable:
         if framing is not None and not TASKS[task].has_disc:
             raise ValueError("--framing goes with --task disc.")
         features = None if framing is None else DiscFeatures(framing=framing)
-        grader = ImageGrader(task, features=features, classes=options.classes, random_state=seed)
+        classes: Any = options.classes
+        grader = ImageGrader(task, features=features, classes=classes, random_state=seed)
         return cls(path, grader, suit_options(options, TASKS[task]), seed, None)
 
     @classmethod
@@ -94,7 +96,7 @@ class ReferenceTable:
         else:
             table = read_references(self.path, self.options, **self.model.wanted_features)
             self.model.check_width(table, self.options)
-        run.claim(outputs, [self.path, self.model and self.model.path, *table.files])
+        run.claim(outputs, [self.path, self.model.path if self.model else None, *table.files])
         run.note(self._describe(table))
         for note in table.notes:
             warn(note)
@@ -125,7 +127,7 @@ class ReferenceTable:
             usable = usable_rows(chosen, self.options)
             measured = [found[row.number][0] for row in usable]
             for note in chosen.notes + _doubts(usable, measured, table.unit):
-                warn(note)
+                _note(table, note)
             yield References(
                 self.grader, usable, measured, [found[row.number][1] for row in usable]
             )
@@ -166,6 +168,12 @@ def _keeping_measurements(output: Path | None, run: CommandRun) -> Iterator[Jour
         journal.clear()
 
 
+def _note(table: Rows, text: str) -> None:
+    """Warn now, and keep the text for a report."""
+    table.notes.append(text)
+    warn(text)
+
+
 def _check_groups(table: Rows) -> None:
     n_groups = len({row.group for row in table.rows})
     if "group" not in table.columns:
@@ -176,9 +184,10 @@ def _check_groups(table: Rows) -> None:
             f"narrow. Name the patients{' in a table' if is_folder else ' with --group-column'}."
         )
     elif n_groups < 5 and len(table.rows) >= 10 * n_groups:
-        warn(
+        _note(
+            table,
             f"The column {table.columns['group'][0]!r} has only {n_groups} values. If these are "
-            "diagnoses or study arms, name the patients' column with --group-column."
+            "diagnoses or study arms, name the patients' column with --group-column.",
         )
 
 

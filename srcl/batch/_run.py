@@ -206,7 +206,10 @@ class GradingRun:
             item.line.values if item.line and item.is_finished and not item.is_replaced else record
         )
         if record["error"] is None and item.is_unchecked and not _is_same_grade(earlier, record):
-            record["error"] = "Its row has another grade, so it may be of another photograph."
+            if self.run.overwrite:
+                item.is_replaced, item.draws, earlier = True, True, record
+            else:
+                record["error"] = str(KeptError("Its row has another grade than this input gets"))
         if record["error"] is not None:
             return
         if self.outlines is not None and item.outlines is not None:
@@ -241,7 +244,7 @@ def _add_eye_differences(items: list[Item]) -> None:
         return
     grades = [line.values.get("grade") for _, line in seen]
     differences = srcl.eye_difference(
-        [grade if isinstance(grade, int | float) else None for grade in grades],
+        [grade if isinstance(grade, int | float) else np.nan for grade in grades],
         eyes=eyes,
         groups=[row.visit for row, _ in seen],
     )

@@ -152,17 +152,18 @@ class GradeTable:
         def claim(
             label: Callable[[str | None, str], Hashable], fits: Callable[[Item, Line], bool]
         ) -> None:
-            lines = defaultdict(dict[Line, None])
+            lines: dict[Hashable, dict[Line, None]] = defaultdict(dict)
             for line, (key, place) in free.items():
                 lines[label(key, place)][line] = None
             for item in items:
                 for place in item.places if item.line is None else ():
                     alike = lines[label(item.record["key"], place)]
-                    if line := next((line for line in alike if fits(item, line)), None):
-                        item.line = line
-                        del alike[line], free[line]
+                    item.line = next((line for line in alike if fits(item, line)), None)
+                    if item.line is not None:
+                        del alike[item.line], free[item.line]
                         break
 
+        # The surest signs first, so that a copy does not take the line of its original.
         claim(lambda key, place: (key, place), self.agrees)
         claim(lambda key, place: (key, place), lambda *_: True)
         claim(lambda key, place: key or place, self._has_moved)
@@ -199,6 +200,7 @@ class GradeTable:
     def _complete(self, item: Item, line: Line) -> None:
         record = item.record
         if item.is_replaced:
+            line.set(dict.fromkeys(line.values.keys() & self.own_columns))
             line.set({name: record[name] for name in record if name in self.own_columns})
         elif not item.is_finished:
             line.set({"error": None, "key": record["key"]})

@@ -254,7 +254,7 @@ confidence_option = click.option(
 overwrite_option = click.option(
     "--overwrite",
     is_flag=True,
-    help="Replace existing outputs; with --resume, only what it would report.",
+    help="Replace existing outputs; with --resume, only the outdated ones.",
 )
 
 resume_option = click.option(
