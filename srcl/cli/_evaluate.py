@@ -166,16 +166,10 @@ def evaluate(
             random_state=given.seed,
             progress=not run.quiet,
         )
+        evaluation["warnings"][:0] = rows.notes  # They have been printed, and go in the report.
         if not run.as_json:
             click.echo(f"{evaluation}\n")
-        _write(
-            evaluation,
-            replace(rows, rows=references.rows),
-            run,
-            output=output,
-            plot=plot,
-            report=report,
-        )
+        _write(evaluation, replace(rows, rows=references.rows), run, output, plot, report)
     run.emit(evaluation)
 
 
@@ -183,7 +177,6 @@ def _write(
     evaluation: Evaluation,
     table: Rows,
     run: CommandRun,
-    *,
     output: Path | None,
     plot: Path | None,
     report: Path | None,
@@ -207,6 +200,7 @@ def _write(
             images=[row.file for row in rows],
             masks=[row.mask for row in rows],
             eyes=[row.eye for row in rows],
+            inputs=run.inputs,
             overwrite=run.overwrite,
         )
     if written := [str(path) for path in (output, plot, report) if path]:

@@ -157,8 +157,6 @@ def evaluate(
     check_confidence(confidence)
     grader = _as_own_grader(model, n_jobs, random_state)
     refit, classes = not hasattr(grader, "regressor_"), check_classes(grader.classes)
-    if cups is None and grader._task.has_disc:
-        cups = masks  # A mask of two levels holds its cup.
     inputs = Inputs.of(images, masks, eyes, cups).refuse_empty()
     n_images = len(inputs)
     labels = (
@@ -191,13 +189,7 @@ def evaluate(
         )
 
     design, folds = plan(groups)  # What cannot be planned is refused before any image is read.
-    if refit and not inputs.are_measured:
-        known = folds["test"][0] if "test" in folds else np.arange(n_images)
-        features = grader._new_features()
-        grader.features_, _ = fit_features(
-            features, inputs.take(known), truth[known], grader.n_jobs
-        )
-    measured = grader.measure(inputs.images, **inputs.regions())
+    measured = _measure(grader, inputs, truth, folds, refit=refit)
     Inputs.of(labels).refuse_bad(measured)
     truth = _completed_from_cups(truth, measured)
 
@@ -213,12 +205,7 @@ def evaluate(
             held_out.grade_fold(fold, train, test)
             bar.update()
 
-    caveats = [*held_out.caveats.values(), *find_leaks(study.groups, originals, folds)]
-    if held_out.n_references:
-        caveats.append(
-            f"{held_out.n_references} of the {len(held_out.rows)} images are among the model's own "
-            "references, so errors look too small."
-        )
+    caveats = [*held_out.caveats(), *find_leaks(study.groups, originals, folds)]
     for caveat in caveats:
         warnings.warn(caveat, stacklevel=3)
     classes = classes or (_classes_met(truth, study) if refit else grader.grade_classes_)
@@ -242,6 +229,22 @@ def _as_own_grader(model: Any, n_jobs: int | None, random_state: Seed) -> ImageG
         model = ImageGrader(model, random_state=random_state)
     grader = copy.copy(as_grader(model))
     return grader if n_jobs is None else grader.set_params(n_jobs=n_jobs)
+
+
+def _measure(
+    grader: ImageGrader, inputs: Inputs, truth: Floats, folds: Folds, *, refit: bool
+) -> list[Measurement]:
+    """Measure every image. A new grader's features are first fitted, on all but a test set."""
+    if refit and not inputs.are_measured:
+        known = folds["test"][0] if "test" in folds else np.arange(len(inputs))
+        features = grader._new_features()
+        grader.features_, _ = fit_features(
+            features, inputs.take(known), truth[known], grader.n_jobs
+        )
+    regions = inputs.regions()
+    if "masks" in regions and grader._task.has_disc:
+        regions.setdefault("cups", regions["masks"])  # A mask of two levels holds its cup.
+    return grader.measure(inputs.images, **regions)
 
 
 def _assess_options(grader: ImageGrader, study: Study) -> Record:

@@ -41,8 +41,8 @@ class HeldOutGrades:
     seed: int
     rows: dict[int, Record] = field(default_factory=dict)  # By position.
     worst: dict[int, Record] = field(default_factory=dict)
-    n_references: int = 0  # Test images that the model holds already.
-    caveats: dict[str, str] = field(default_factory=dict)  # By their words without numbers.
+    _n_references: int = 0  # Test images that the model holds already.
+    _caveats: dict[str, str] = field(default_factory=dict)  # By their words without numbers.
 
     def grade_fold(self, fold: str, train: Indices, test: Indices) -> None:
         """Fit and tune every method on `train` alone. With no such rows, use the model as it is."""
@@ -60,7 +60,15 @@ class HeldOutGrades:
             self.rows[row] |= {"svr_grade": svr_grade, "mean_grade": mean, "fold": fold}
         # A fold is a random part of the references' own table, and so no other kind of batch.
         for caveat in self.grader.batch_warnings([] if train.size else asked, **self.options):
-            self.caveats.setdefault(re.sub(r"\d+", "", caveat), caveat)
+            self._caveats.setdefault(re.sub(r"\d+", "", caveat), caveat)
+
+    def caveats(self) -> list[str]:
+        """Return what held for the model of any fold, each thing once."""
+        leak = (
+            f"{self._n_references} of the {len(self.rows)} images are among the model's own "
+            "references, so errors look too small."
+        )
+        return [*self._caveats.values(), *[leak] * bool(self._n_references)]
 
     def _fit(self, train: Indices) -> list[Measurement]:
         """Return all images as the new grader measures them.
@@ -89,7 +97,7 @@ class HeldOutGrades:
                     raise ValueError(f"{row['file']!r} cannot be graded: {row['error']}")
                 self.rows[position] = {key: row[key] for key in _KEPT if key in row}
                 self.worst[position] = row
-                self.n_references += bool(row["is_reference"])
+                self._n_references += bool(row["is_reference"])
             errors = {i: abs(row["grade"] - self.truth[i]) for i, row in self.worst.items()}
             order = sorted(errors, key=lambda i: (-errors[i], i))
             self.worst = {i: self.worst[i] for i in order[:_N_WORST]}

@@ -9,12 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from srcl._common.output import StrPath, atomic_write
+from srcl._common.output import Inputs, StrPath, atomic_write
 from srcl.evaluation import Evaluation
 from srcl.evaluation._sections import Cell, cell, describe_design, name_threshold, sections
-from srcl.features._pictures import is_path
 from srcl.io.reports._cards import Scale, read_pictures
-from srcl.io.reports._pages import render
+from srcl.io.reports._pages import render, with_photographs
 
 
 def write_evaluation_report(
@@ -24,7 +23,7 @@ def write_evaluation_report(
     images: Iterable[Any] | None = None,
     masks: Iterable[Any] | None = None,
     eyes: Iterable[str | None] | None = None,
-    inputs: Iterable[StrPath | None] = (),
+    inputs: Inputs = (),
     overwrite: bool = True,
 ) -> None:
     """Write the page of ``srcl evaluate --report``: one file, with no script.
@@ -60,7 +59,7 @@ def write_evaluation_report(
     worst = [_as_shown(row, evaluation) for row in evaluation.worst.values()]
     if images is not None and grader._task.takes_pictures:
         chosen = [_pick(column, list(evaluation.worst)) for column in (images, masks, eyes)]
-        inputs = [*inputs, *filter(is_path, chosen[0])]
+        inputs = with_photographs(inputs, chosen[0])
         for row, pictures in zip(worst, read_pictures(grader, *chosen), strict=True):
             row["pictures"] = pictures
     with atomic_write(path, inputs=inputs, overwrite=overwrite) as file:

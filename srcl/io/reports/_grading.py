@@ -12,15 +12,14 @@ from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from srcl._common.output import InputFiles, Inputs, StrPath, atomic_write
+from srcl._common.output import Inputs, StrPath, atomic_write
 from srcl._common.text import printable
-from srcl.features._pictures import is_path
 from srcl.grading._caveats import UNLIKE_BATCH, model_caveats
 from srcl.grading._grades import UNLIMITED, as_threshold
 from srcl.grading.image_grader import as_grader
 from srcl.io.models._file import StoredModel
 from srcl.io.reports._cards import Scale, read_pictures
-from srcl.io.reports._pages import render, storing_cards, template
+from srcl.io.reports._pages import render, storing_cards, template, with_photographs
 from srcl.io.reports._paths import without_local_paths
 from srcl.io.reports._summary import BatchSummary
 
@@ -87,8 +86,7 @@ def write_report(
     if sensitivity and threshold is not None:
         cut = grader.calibration_.referral_cut(grader._as_threshold(threshold), sensitivity)
     caveats = dict.fromkeys(model_caveats(grader.calibration_, cut=cut))
-    if isinstance(images, Sequence) and not isinstance(inputs, InputFiles):
-        inputs = [*inputs, *filter(is_path, images)]
+    protected = with_photographs(inputs, images if isinstance(images, Sequence) else ())
     if images is not None:
         pictures = read_pictures(grader, images, masks, eyes)
         rows = ({**row, "pictures": each} for row, each in zip(rows, pictures, strict=True))
@@ -97,7 +95,6 @@ def write_report(
         i: each for i, each in enumerate(stored.thumbnails or ()) if _BASE64.fullmatch(each)
     }
     draw_card, script = template("cards.html").module.card, template("report.js").render()  # type: ignore[attr-defined]
-    protected = inputs if isinstance(inputs, InputFiles) else InputFiles(inputs)
     summary, used = BatchSummary(scale), set[int]()
     with (
         storing_cards(Path(path), protected) as store,

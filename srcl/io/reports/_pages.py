@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -16,9 +16,10 @@ from urllib.parse import quote
 import jinja2
 
 import srcl
-from srcl._common.output import InputFiles, atomic_write, make_folder
+from srcl._common.output import InputFiles, Inputs, atomic_write, make_folder
 from srcl._common.text import printable
 from srcl._runtime import checkpoint
+from srcl.features._pictures import is_path
 from srcl.io.reports._cards import draw_overlay
 from srcl.io.reports._paths import without_local_paths
 
@@ -47,6 +48,13 @@ def template(name: str) -> jinja2.Template:
 def render(name: str, file: IO[bytes], **context: Any) -> None:
     for text in template(name).generate(**context):
         file.write(printable(text).encode())
+
+
+def with_photographs(inputs: Inputs, images: Iterable[Any]) -> InputFiles:
+    """Return the files that a page must not replace, nor be more open to others than."""
+    if isinstance(inputs, InputFiles):  # A command has listed them all.
+        return inputs
+    return InputFiles([*inputs, *filter(is_path, images)])
 
 
 class CardStore:

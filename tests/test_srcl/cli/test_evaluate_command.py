@@ -52,7 +52,7 @@ def test_the_tables_other_columns_follow_the_held_out_rows(numbers, part):
     assert [(row["file"], row["visit"], row["table_low"]) for row in written] == [
         (f"s{i}", f"v{i}", "'=x") for i in range(1, 20, 2)
     ]
-    assert list(written[0])[-3:] == ["warnings", "visit", "table_low"]
+    assert list(written[0])[-3:] == ["caveats", "visit", "table_low"]
 
 
 def test_no_test_grade_reaches_the_model(study):
@@ -114,6 +114,7 @@ def test_the_command_reports_what_python_returns(clinic):
         options = {"parse_float": lambda text: round(float(text), 6), "parse_constant": {}.get}
         return json.loads(json.dumps(result), **options)
 
+    assert "hold no numbers" in theirs["warnings"].pop(0)
     assert rounded(theirs) == rounded(ours)
     assert all(theirs[part] for part in ("by", "threshold", "diagnosis", "graders"))
     assert [row["by_Site"] for row in read_csv("held.csv")[:2]] == ["'=north", "south"]
