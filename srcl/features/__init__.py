@@ -2,7 +2,6 @@
 
 from ._measurement import Measurement
 from ._words import BagOfWords
-from .disc._frame import DiscFrame as DiscFrame
 from .disc._locator import locate_disc
 from .disc._transformer import DiscFeatures
 from .lens._locator import locate_lens

@@ -160,7 +160,3 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
         tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
-
-
-def raise_for_bad_images(measured: Any, names: Any) -> None:
-    Inputs.of(names).refuse_bad(measured)

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,17 +27,6 @@ _EYES = {
 
 def is_path(picture: object) -> bool:
     return isinstance(picture, str | os.PathLike)
-
-
-def as_sequence(images: Iterable[Picture]) -> Sequence[Any]:
-    """Return the images as something that can be indexed, without reading any of them."""
-    if is_path(images) or not isinstance(images, Iterable):
-        raise TypeError("images must be a list of arrays or paths; put a single image in a list.")
-    if not isinstance(images, Sequence | np.ndarray):
-        images = list(images)
-    if len(images) == 0:
-        raise ValueError("images is empty.")
-    return images  # type: ignore[return-value]
 
 
 def one_per_image(values: Iterable[Any] | None, name: str, count: int) -> list[Any]:

@@ -13,7 +13,7 @@ from ._measurement import Measurement
 
 
 class TableFeatures(ImageFeatures):
-    """Take each row as it is. `fit` notes the number of columns, and any names."""
+    """Take rows of numbers as they are, and check their columns."""
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self.n_jobs = n_jobs

@@ -10,14 +10,19 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
+from scipy.spatial.distance import pdist
 
 from srcl._common.checks import as_group_codes
 from srcl.features._measurement import Measurement
 
 Indices = NDArray[np.intp]
 
-# The most by which any number of two copies' fingerprints differs.
-_SAME_PICTURE = 0.025
+# JPEG at quality 60, or resizing to 60%, moves a fingerprint by up to about this. Among 80 of
+# ORIGA's photographs, the two most alike differ by 0.07.
+_SAME_PICTURE = 0.05
+# Where all pictures are much alike, copies must be far more so.
+_SHARE_OF_USUAL = 0.2
+_MOST_SURVEYED = 200
 # Rows are compared without their last bits, which a matrix product may round either way.
 _ROUNDED_BITS = 12
 # Equal rows are no copies if chance alone would give this many of them, as with yes/no columns.
@@ -45,24 +50,23 @@ def find_copies(images: Sequence[Measurement] | NDArray[Any]) -> Indices:
     originals = _equal_rows(np.array([item.vector for item in images]))
     if any(item.fingerprint is None for item in images):
         return originals
-    tree = KDTree([item.fingerprint for item in images])
-    pairs = tree.query_pairs(_SAME_PICTURE, p=np.inf, output_type="ndarray")
-    return _first_of_each(_link(originals, *pairs.T))
+    prints = np.array([item.fingerprint for item in images])
+    usual = pdist(prints[:: len(prints) // _MOST_SURVEYED + 1], "chebyshev")
+    reach = min(_SAME_PICTURE, _SHARE_OF_USUAL * np.median(usual)) if usual.size else 0
+    pairs = KDTree(prints).query_pairs(reach, p=np.inf)
+    # Only originals take copies, lest a row of like pictures become one.
+    for first, later in sorted(pairs):
+        if originals[first] == first and originals[later] == later:
+            originals[later] = first
+    return np.asarray(originals[originals])
 
 
 def join_groups(groups: ArrayLike | None, originals: Indices) -> Indices:
     """Number the groups anew, so that a copy is in that of its original."""
     codes = as_group_codes(groups, len(originals))
-    joined = _link(_first_of_each(codes), np.arange(len(codes)), originals)
+    links = coo_array((np.ones(len(codes)), (codes, codes[originals])), shape=(len(codes),) * 2)
+    joined = connected_components(links, directed=False)[1][codes]
     return np.unique(_first_of_each(joined), return_inverse=True)[1]
-
-
-def _link(originals: Indices, these: Indices, those: Indices) -> Indices:
-    """Label the rows that hang together, through their originals or through the pairs given."""
-    n = len(originals)
-    ends = np.concatenate([np.arange(n), these]), np.concatenate([originals, those])
-    graph = coo_array((np.ones(len(ends[0])), ends), shape=(n, n))
-    return np.asarray(connected_components(graph, directed=False)[1])
 
 
 def _first_of_each(labels: NDArray[Any]) -> Indices:

@@ -45,7 +45,7 @@ _NO_TASK = Task(features="")
 
 
 class _Examples(NamedTuple):
-    """Graded images, measured. A copy has its original's vector and group."""
+    """Graded images, measured. A copy is in its original's group."""
 
     measured: list[Measurement]
     vectors: NDArray[Any]
@@ -357,7 +357,10 @@ class ImageGrader(Grader):
         if (originals == np.arange(len(inputs))).all():
             codes = None if groups is None else as_group_codes(groups, len(inputs))
             return _Examples(measured, vectors, values, codes)
-        return _Examples(measured, vectors[originals], values, join_groups(groups, originals))
+        # From here on, a repeated reference is known by its equal vector and grade.
+        is_repeat = values == values[originals]
+        vectors[is_repeat] = vectors[originals[is_repeat]]
+        return _Examples(measured, vectors, values, join_groups(groups, originals))
 
     def _fit_regressor(self, known: _Examples, refit_on: Inputs | None) -> None:
         """Features that saw a grade flatter its error, so they are fitted again on `refit_on`."""

@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 
 import srcl
 from srcl import datasets, features
+from srcl.io.models._file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parents[1] / "test_srcl" / "io" / "models" / "samples"
 # Warnings and scores of quality may improve. They do not enter the grade.
@@ -63,7 +64,7 @@ def pipeline():
 
 
 def disc():
-    known = datasets.make_discs(10, size=96, random_state=0)
+    known = datasets.make_discs(6, size=96, random_state=0)
     return srcl.ImageGrader("disc").fit(known.images, None, masks=known.masks, cups=known.cups)
 
 
@@ -92,6 +93,8 @@ SAMPLES = {
     "grader-table": lambda: srcl.ImageGrader("table").fit(*table(12)),
     "disc": disc,
     "adapted-disc": adapted_disc,
+    "format1-disc": lambda: srcl.load(FOLDER / "format1-pixels-disc.srcl"),
+    "format2-disc": lambda: srcl.load(FOLDER / "format2-starter-disc.srcl"),
     "lens": lambda: by_words("lens", features.LensFeatures(3, size=64)),
     "texture": lambda: by_words("texture", features.BagOfWords(4, size=48)),
     "transformer-texture": lambda: features.BagOfWords(4, size=48).fit(inputs("texture")[0]),
@@ -124,7 +127,7 @@ def answers(model, name):
     rows = model.assess(images, confidence=0.6, threshold=threshold, sensitivity=0.5, **regions)
     # The second of each is more than the smaller models can promise.
     cuts = {f"cut {share}": model.referral_cut(threshold, share) for share in (0.5, 0.95)}
-    widest = model.predict_interval(images, confidence=0.95, **regions).tolist()
+    widest = model.predict_interval(images, confidence=0.95, **regions).clip(-1e9, 1e9).tolist()
     return [
         {key: value for key, value in row.items() if key not in UNPROMISED}
         | cuts
@@ -140,8 +143,6 @@ def record(path):
 
 
 def write_missing():
-    from srcl.io.models._file import FORMAT_VERSION
-
     for name, make in SAMPLES.items():
         if not (path := FOLDER / f"format{FORMAT_VERSION}-{name}.srcl").exists():
             made = make()

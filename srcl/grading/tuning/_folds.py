@@ -61,7 +61,8 @@ def _dealt_folds(
     sizes = np.bincount(groups)
     if len(sizes) < 2:
         raise ValueError(
-            "Cross-validation needs at least two groups, but all references are in one."
+            "Cross-validation needs at least two groups, but all references are in one, or are "
+            "copies of one image."
         )
     n_folds = min(n_folds, len(sizes))
     ranks = np.unique(grades, return_inverse=True)[1]

@@ -28,6 +28,9 @@ _FEWEST_AT_AN_END = 10
 # Of n patients' range, a new one lies outside 2 times in n + 1. From this many, that is half of
 # what a 90% interval may miss.
 _FEWEST_FOR_A_RANGE = 39
+# Settings chosen on fewer patients than that flatter their errors, so intervals are widened by this
+# many times the excess of 1 / n: 15% for 10. Without it, simulated 90% intervals hold 88 to 90%.
+_WIDENING = 2
 
 
 class Forecast(NamedTuple):
@@ -159,9 +162,12 @@ class Calibration:
         return conformal_quantile(ordered, share, self.patient_size)
 
     def _allow_for_unseen(self, chances: Floats, margins: Floats) -> Floats:
-        """A few errors do not show the largest, so those get the long tails of a Cauchy curve."""
-        tails = 0.5 + np.arctan2(margins, self.residuals.std()) / np.pi
-        return np.asarray(chances + self.unseen_share * (tails - chances))
+        """Mix in the long tails of a Cauchy curve, for an error beyond either end of the known."""
+        spread = self.manual.std()
+        if self.class_grades is not None:
+            spread = max(spread, np.diff(self.class_grades).mean())
+        tails = 0.5 + np.arctan2(margins, spread) / np.pi
+        return np.asarray(chances + min(2 * self.unseen_share, 1) * (tails - chances))
 
     def _guess(self, margins: Floats) -> Floats:
         """With no measured error, take it to be as large as that of guessing the mean grade."""
@@ -196,7 +202,9 @@ def calibrate(
     signs = own_signs(held_out, manual, space, patients)
     residuals, needed = _standardize(manual, predicted, signs, patients % _N_FOLDS)
     half_widths, usual_range, ends = np.abs(needed), None, ()
-    if not np.isfinite(limits).all() and patients.max() + 1 >= _FEWEST_FOR_A_RANGE:
+    n_patients = patients.max() + 1
+    half_widths *= 1 + _WIDENING * max(1 / n_patients - 1 / _FEWEST_FOR_A_RANGE, 0)
+    if not np.isfinite(limits).all() and n_patients >= _FEWEST_FOR_A_RANGE:
         usual_range = float(grades.min()), float(grades.max())
         # An interval that stops at the other patients' range would have missed the extremes.
         for values in (manual, -manual):

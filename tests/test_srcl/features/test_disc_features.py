@@ -36,7 +36,7 @@ def test_main_direction_follows_the_cup(discs, vectors):
     assert abs(np.corrcoef(scores, discs.grades)[0, 1]) > 0.9
 
 
-def test_eye_side_is_found_and_a_given_one_is_obeyed(discs, vectors):
+def test_eye_side_is_found_and_a_wrong_one_changes_nothing_but_is_told(discs, vectors):
     features = DiscFeatures()
     np.testing.assert_array_equal(features.transform(discs.images, masks=discs.masks), vectors)
     swapped = np.where(discs.eyes == "left", "OD", "os")
@@ -44,8 +44,17 @@ def test_eye_side_is_found_and_a_given_one_is_obeyed(discs, vectors):
         discs.images[:, :, ::-1], masks=discs.masks[:, :, ::-1], eyes=swapped
     )
     assert_near(mirrored, vectors, 0.001)
-    wrong = features.transform(discs.images, masks=discs.masks, eyes=swapped)
-    assert np.linalg.norm(wrong - vectors, axis=1).min() > 0.1
+    with pytest.warns(UserWarning, match="laterality is given as left, but it shows a right eye"):
+        wrong = features.transform(discs.images, masks=discs.masks, eyes=swapped)
+    np.testing.assert_array_equal(wrong, vectors)
+
+
+@pytest.mark.parametrize("eye", ["left", "right"])
+def test_the_given_eye_holds_where_the_picture_does_not_tell(discs, eye):
+    image, mask = discs.images[0] // 2, discs.masks[0]
+    even = Inputs.of([image + image[:, ::-1]], [mask | mask[:, ::-1]], [eye])
+    [found] = DiscFeatures()._measure(even)
+    assert found.frame.eye == eye and "laterality" not in str(found.warnings)
 
 
 @pytest.mark.parametrize("levels", [(0, 1, 2), (255, 128, 0), (0, 255, 0), (0.0, 0.5, 1.0)])
@@ -123,8 +132,9 @@ def test_eye_is_read_from_dicom_unless_it_is_given(tmp_path, discs):
     dataset.set_pixel_data(image, "RGB", 8)
     dataset.save_as(path, enforce_file_format=True)
     sources = Inputs.of([path, path], [mask, mask], [None, seen])
-    assert [item.frame.eye for item in DiscFeatures()._measure(sources)] == [other, seen]
-    assert DiscFeatures(version=1)._measure(sources)[0].frame.eye == seen
+    tagged, given = DiscFeatures()._measure(sources)
+    assert f"laterality is given as {other}" in tagged.warnings[0] and not given.warnings
+    np.testing.assert_array_equal(tagged.vector, given.vector)
 
 
 def test_pictures_with_no_usable_disc_are_refused():

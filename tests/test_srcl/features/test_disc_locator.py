@@ -7,6 +7,7 @@ from skimage.measure import regionprops
 
 from srcl.datasets import make_fundus, make_slit_lamp
 from srcl.features import DiscFeatures, locate_disc
+from srcl.features._inputs import Inputs
 
 RETINA_CENTRE, RETINA_RADIUS = np.array([645, 220]), 102
 
@@ -39,10 +40,7 @@ def test_finds_centre_and_size(fundus):
 
 def test_outlines_varied_discs():
     made = make_fundus(8, size=256, varied=True, random_state=1)
-    found = [
-        item.frame.disc_mask()
-        for item in DiscFeatures()._measure([(i, None, None) for i in made.images])
-    ]
+    found = [item.frame.disc_mask() for item in DiscFeatures()._measure(Inputs.of(made.images))]
     dice = 2 * (found & made.masks).sum((1, 2)) / (np.sum(found, (1, 2)) + made.masks.sum((1, 2)))
     assert dice.mean() > 0.92
 
@@ -107,7 +105,7 @@ def with_lesion(image, row, column):
 def test_pale_lesion_is_not_taken_for_the_disc(retina, place):
     diseased = with_lesion(retina, *place)
     assert_is_retinas_disc(locate_disc(diseased))
-    [alone] = DiscFeatures()._measure([(diseased[:, 230:], None, None)])
+    [alone] = DiscFeatures()._measure(Inputs.of([diseased[:, 230:]]))
     assert "no optic disc" in (alone.error or "") or "may not be the disc" in str(alone.warnings)
 
 

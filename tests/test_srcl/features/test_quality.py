@@ -6,6 +6,7 @@ from skimage import data
 
 from srcl.datasets import make_slit_lamp
 from srcl.features import DiscFeatures
+from srcl.features._inputs import Inputs
 
 DISC_WIDTH = 68
 
@@ -15,8 +16,8 @@ def retina():
     return np.asarray(Image.fromarray(data.retina()).reduce(3))
 
 
-def measure(image, mask=None, **options):
-    return DiscFeatures(**options)._measure([(image, mask, None)])[0]
+def measure(image, mask=None):
+    return DiscFeatures()._measure(Inputs.of([image], [mask]))[0]
 
 
 def test_good_photograph_has_no_warning(retina):
@@ -25,10 +26,9 @@ def test_good_photograph_has_no_warning(retina):
     assert min(found.focus, found.exposure, found.confidence) > 0.75
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_focus_falls_with_blur_and_is_told(retina, version):
+def test_focus_falls_with_blur_and_is_told(retina):
     blurred = [
-        measure(ndimage.gaussian_filter(retina, share * DISC_WIDTH, axes=(0, 1)), version=version)
+        measure(ndimage.gaussian_filter(retina, share * DISC_WIDTH, axes=(0, 1)))
         for share in (0.01, 0.04, 0.08)
     ]
     assert blurred[0].focus > 0.5 > blurred[1].focus > blurred[2].focus

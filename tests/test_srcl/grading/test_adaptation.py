@@ -68,6 +68,7 @@ def test_adapting_again_to_the_same_rows_does_not_flatter_the_errors(old):
 
 def test_a_patient_is_held_out_whole(old):
     X = np.repeat(np.random.default_rng(0).normal(size=(12, 20)), 2, axis=0)
+    X += np.random.default_rng(2).normal(scale=0.01, size=X.shape)
     grades = np.random.default_rng(1).normal(size=12).repeat(2)
     leaky, grouped = old.adapt(X, grades), old.adapt(X, grades, groups=np.arange(24) // 2)
     assert grouped.calibration_errors_.mean() > 3 * np.median(leaky.calibration_errors_)

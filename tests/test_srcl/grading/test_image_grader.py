@@ -103,9 +103,14 @@ def test_files_threads_and_pickling_change_nothing(grader, known, new, tmp_path)
     )
 
 
-def test_framing_unlike_the_references_warns(grader, new):
-    with pytest.warns(UserWarning, match="found automatically, but the references with a mask"):
-        grader.predict(new.images[:1])
+def test_framing_unlike_the_references_is_said_once_and_singles_out_no_image(grader, new):
+    said = "Images were graded with the region found automatically, but the references with a mask."
+    for ask in (grader.predict, grader.assess):
+        with pytest.warns(UserWarning) as caught:
+            rows = ask(new.images[:3])
+        assert [str(each.message) for each in caught] == [said]
+    assert [(row["warnings"], row["caveats"]) for row in rows] == [([], [said])] * 3
+    assert grader.batch_warnings(new.images[:3]) == [said]
 
 
 @pytest.mark.parametrize("features", [None, FunctionTransformer(mean_colours)])
@@ -125,24 +130,25 @@ def test_one_error_lists_every_bad_file_and_the_model_survives(known, tmp_path, 
 
 @pytest.mark.parametrize("features", [None, FunctionTransformer(mean_colours)])
 def test_photographs_are_not_kept(tmp_path, features):
-    [path] = save([make_discs(1, random_state=0).images[0].repeat(5, 0).repeat(5, 1)], tmp_path)
+    paths = save(make_discs(4, random_state=0).images.repeat(5, 1).repeat(5, 2), tmp_path)
     features = features or DiscFeatures(framing="crop")
     grader = ImageGrader("disc", features=features, regressor=Ridge())
 
     def peak(count):
         tracemalloc.start()
-        grader.fit([path] * count, np.arange(count) / count)
+        grader.fit(paths * (count // 4), np.arange(count) / count)
         try:
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
 
-    peak(2)
+    peak(4)
     assert peak(48) - peak(16) < 2 * 640 * 640 * 3
 
 
 def test_groups_keep_a_patient_out_of_their_own_grade(known):
     images, masks = known.images[:15].repeat(2, axis=0), known.masks[:15].repeat(2, axis=0)
+    images[::2], masks[::2] = images[::2, :, ::-1], masks[::2, :, ::-1]  # The other eye.
     grades = np.random.default_rng(0).random(15).repeat(2)
     for regressor in (None, SRCLRegressor()):
         grader = ImageGrader("disc", regressor=regressor)
@@ -184,8 +190,9 @@ def test_our_features_inside_a_pipeline_in_a_grid_search(known, tmp_path):
 
 def test_bad_calls(known):
     images, grades = known.images[:3], known.grades[:3]
-    with pytest.raises(ValueError, match="task must be one of"):
-        ImageGrader("cup").fit(images, grades)
+    for unknown in (ImageGrader("cup"), ImageGrader()):
+        with pytest.raises(ValueError, match="task must be one of 'disc'"):
+            unknown.fit(images, grades)
     with pytest.raises(ValueError, match="2 grades for 3 images"):
         ImageGrader("disc").fit(images, grades[:2])
     with pytest.raises(ValueError, match="NaN"):

@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,14 +58,15 @@ def test_rims_of_a_cup_that_lies_high_and_to_the_right(made, eye, sides):
     down, across = np.mgrid[:96, :96] - 47.5
     disc, cup = np.hypot(down, across) < 40, np.hypot((down + 8) / 20, (across - 16) / 16) < 1
     options = {"masks": [disc], "eyes": [eye]}
-    grader = ImageGrader("disc").fit(made.images[:1], None, cups=[cup], **options)
-    [row] = grader.assess(made.images[:1], **options)
+    images = made.images[made.eyes == eye][:1]
+    grader = ImageGrader("disc").fit(images, None, cups=[cup], **options)
+    [row] = grader.assess(images, warn=False, **options)
     expected = {"grade": 0.5, "horizontal_ratio": 0.4, "area_ratio": 0.2, "rim_superior": 0.15}
     expected |= {"rim_inferior": 0.35, "rim_nasal": sides[0], "rim_temporal": sides[1]}
     expected |= {"disc_x": 48, "disc_y": 48, "disc_width": 80, "disc_height": 80}
     assert {name: row[name] for name in expected} == pytest.approx(expected, abs=0.02)
     assert row["eye"] == eye
-    assert dice(grader.predict_outlines(made.images[:1], **options)[0].cup, cup) > 0.97
+    assert dice(grader.predict_outlines(images, **options)[0].cup, cup) > 0.97
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
@@ -110,17 +112,17 @@ def test_what_cannot_give_a_cup_is_named(made):
 def test_an_uncalibrated_model_says_so_until_it_is_adapted(grader, new, tmp_path):
     srcl.save(grader, tmp_path / "m")
     foreign = srcl.load(tmp_path / "m")
-    foreign.calibrated_ = False
+    foreign.calibration_ = replace(foreign.calibration_, is_measured=False)
     for ask in (foreign.predict, foreign.explain, foreign.predict_outlines, foreign.assess):
         with pytest.warns(UserWarning, match="not calibrated for this camera"):
             answer = ask(new[:1])
     assert (answer[0]["low"], answer[0]["high"], answer[0]["confidence"]) == (0, 1, None)
-    assert "not calibrated" in answer[0]["warnings"][0]
+    assert "not calibrated" in answer[0]["caveats"][0]
 
     srcl.save(foreign.adapt(new[:11], None), tmp_path / "m")
     adapted = srcl.load(tmp_path / "m")
     [row] = adapted.assess(new[11:])
-    assert row["high"] - row["low"] < 0.3 and row["warnings"] == [] and not foreign.calibrated_
+    assert row["high"] - row["low"] < 0.3 and row["caveats"] == [] and not foreign.calibrated_
     assert adapted.predict_outlines(new[11:])[0].cup.any()
 
 

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from srcl import SRCLRegressor
-from srcl.grading.coding import _predictor, _weights
+from srcl.grading.coding import _references, _weights
 
 every_method = pytest.mark.parametrize("method", METHODS)
 
@@ -47,7 +47,7 @@ def test_threads_change_no_bit_and_batches_only_rounding(method, n_neighbors, mo
     model = SRCLRegressor(method, n_neighbors=n_neighbors).fit(references, grades)
     whole = model.explain(images)
     np.testing.assert_array_equal(model.set_params(n_jobs=3).explain(images).weights, whole.weights)
-    monkeypatch.setattr(_predictor, "_MOST_BATCH_VALUES", 5 * images.shape[1])
+    monkeypatch.setattr(_references, "_MOST_SIGNAL_VALUES", 5 * images.shape[1])
     batched = model.explain(images[::-1])
     for field in ("grades", "history", "weights", "initial_weights", "raw_grades"):
         np.testing.assert_allclose(getattr(batched, field)[::-1], getattr(whole, field), atol=1e-7)

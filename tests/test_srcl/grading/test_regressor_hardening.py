@@ -179,5 +179,5 @@ def test_any_problem_gets_intervals_round_its_grades(problem):
     warnings.filterwarnings("ignore", "Far out of scale")
     model = SRCLRegressorCV(distance=distance, cv=2, max_range_iterations=1).fit(X[2:], grades)
     low, high = intervals = model.predict_interval(X[:3], confidence=0.8).T
-    assert_within_range(intervals, grades)
+    assert np.isfinite(intervals).all() == (not model.batch_warnings([], confidence=0.8))
     assert np.all((low <= model.predict(X[:3])) & (model.predict(X[:3]) <= high))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from srcl import SRCLRegressor
+from srcl import SRCLRegressorCV
 from srcl.grading.uncertainty._shift import ShiftTest
 
 
@@ -27,7 +27,7 @@ def test_batches_like_the_references_seldom_warn(n_references, n_batch, n_featur
 def test_a_shift_that_no_single_row_shows_is_told_once():
     rng = np.random.default_rng(0)
     known, batch = draw(rng, 200, 20), draw(rng, 40, 20)
-    model = SRCLRegressor().fit(known, known[:, 0])
+    model = SRCLRegressorCV("sc", cv=2, max_range_iterations=0).fit(known, known[:, 0])
     batch[:, 10:] += 0.2
     with pytest.warns(UserWarning, match="batch as a whole is unlike the references") as caught:
         rows = model.assess(batch)
@@ -38,7 +38,7 @@ def test_a_shift_that_no_single_row_shows_is_told_once():
 def test_a_model_that_is_fitted_again_compares_batches_with_its_new_references():
     rng = np.random.default_rng(0)
     known, batch = draw(rng, 200, 20), draw(rng, 40, 20)
-    model = SRCLRegressor().fit(known, known[:, 0])
+    model = SRCLRegressorCV("sc", cv=2, max_range_iterations=0).fit(known, known[:, 0])
     assert model.batch_warnings(batch) == []
     known[:, 10:] += 0.2
     assert len(model.fit(known, known[:, 0]).batch_warnings(batch)) == 1
@@ -47,7 +47,7 @@ def test_a_model_that_is_fitted_again_compares_batches_with_its_new_references()
 def test_sicker_patients_and_one_wild_row_are_no_shift():
     rng = np.random.default_rng(0)
     known, batch = draw(rng, 200, 20), draw(rng, 200, 20)
-    model = SRCLRegressor().fit(known, known[:, 0])
+    model = SRCLRegressorCV("sc", cv=2, max_range_iterations=0).fit(known, known[:, 0])
     batch = batch[batch[:, 0] > 0.7]
     batch[3, 5] = 999999
     assert model.batch_warnings(batch) == []
@@ -55,4 +55,8 @@ def test_sicker_patients_and_one_wild_row_are_no_shift():
 
 def test_a_batch_beyond_the_range_of_a_single_feature_is_told():
     known = np.linspace(0, 1, 30)[:, None]
-    assert SRCLRegressor().fit(known, known[:, 0]).batch_warnings(known + 3)
+    assert (
+        SRCLRegressorCV("sc", cv=2, max_range_iterations=0)
+        .fit(known, known[:, 0])
+        .batch_warnings(known + 3)
+    )

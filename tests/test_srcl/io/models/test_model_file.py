@@ -105,6 +105,26 @@ def test_column_names_are_kept(tmp_path):
     np.testing.assert_array_equal(names, model.feature_names_in_, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("names", "kept"),
+    [
+        (["/home/ann/study/p1/OD.jpg", "/home/ann/study/p2/OD.jpg"], ["p1/OD.jpg", "p2/OD.jpg"]),
+        ([r"C:\Users\ann\a.jpg", "generated disc 1"], ["a.jpg", "generated disc 1"]),
+        (["left/a.jpg", ""], ["left/a.jpg", ""]),
+    ],
+)
+def test_neither_patients_nor_local_folders_are_kept(tmp_path, names, kept):
+    patients = 48151623 + np.arange(len(Y)) // 2
+    model = srcl.SRCLRegressorCV("sc", cv=2).fit(X, Y, groups=patients)
+    with (tmp_path / "m").open("w+b") as file:
+        srcl.io.write_model(srcl.io.StoredModel(model, reference_names=names), file)
+    assert srcl.io.read_model(tmp_path / "m").reference_names == kept
+    content = (tmp_path / "m").read_bytes()
+    first = patients[0]
+    for secret in (b"ann", str(first).encode(), first.tobytes(), np.float64(first).tobytes()):
+        assert secret not in content
+
+
 def city_block(images, references):
     return np.abs(images[:, None] - references).sum(axis=2)
 
@@ -185,7 +205,7 @@ VALUES = st.recursive(
     lambda inner: (
         st.lists(inner, max_size=3)
         | st.tuples(inner, inner)
-        | st.dictionaries(st.sampled_from(["array", "class", "tuple", 1]), inner)
+        | st.dictionaries(st.sampled_from(["array", "kind", "tuple", 1]), inner)
     ),
     max_leaves=6,
 )
@@ -198,11 +218,11 @@ VALUES = st.recursive(
 )
 def test_any_fitted_state_comes_back_as_it_was(tmp_path, content, value, array):
     model = load(tmp_path, content)
-    model.value_, model.array_ = value, array.T
+    model.familiar_distance_, model.n_neighbors_ = value, array.T
     srcl.save(model, tmp_path / "again.srcl")
     loaded = srcl.load(tmp_path / "again.srcl")
-    assert repr(loaded.value_) == repr(value)
-    np.testing.assert_array_equal(loaded.array_, array.T, strict=True)
+    assert repr(loaded.familiar_distance_) == repr(value)
+    np.testing.assert_array_equal(loaded.n_neighbors_, array.T, strict=True)
 
 
 def test_an_edited_file_is_refused(tmp_path, content):
@@ -217,10 +237,10 @@ def test_an_edited_file_is_refused(tmp_path, content):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda m, _: m.update(format_version=3, written_by="9.0"), "newer format 3 by srcl 9.0"),
-        (lambda m, _: m["model"].update({"class": "Popen"}), "the class 'Popen'"),
+        (lambda m, _: m.update(format_version=4, written_by="9.0"), "newer format 4 by srcl 9.0"),
+        (lambda m, _: m["model"].update(kind="Popen"), "the kind 'Popen'"),
         (lambda m, _: m["model"]["parameters"].update(novel=1), r"SRCLRegressor\.novel.*upgrade"),
-        (lambda m, _: m["model"]["fitted"].update(predict=1), r"SRCLRegressor\.predict"),
+        (lambda m, _: m["model"]["state"].update(predict=1), r"SRCLRegressor\.predict"),
     ],
 )
 def test_a_file_from_a_later_version_is_refused(tmp_path, content, change, cause):

@@ -5,11 +5,14 @@ migration, or a new kind of features beside the old one.
 """
 
 import json
+import re
+from dataclasses import fields, is_dataclass
 
 import pytest
 from model_samples import FOLDER, answers
 
 import srcl
+from srcl.io.models._schema import KINDS
 
 # A patch that lies between two words may round to either on another machine.
 TOLERANCES = {"table": 1e-6, "disc": 2e-3, "texture": 5e-3, "lens": 2e-2}
@@ -28,3 +31,14 @@ def test_old_answers_also_after_saving_again(path, tmp_path):
                 is_number = isinstance(value, float)
                 wanted = pytest.approx(value, tolerance, tolerance) if is_number else value
                 assert row[key] == wanted, key
+
+
+def test_every_kind_has_a_sample():
+    stored = b"".join(path.read_bytes() for path in FOLDER.glob("format3-*.srcl"))
+    assert set(KINDS) <= {name.decode() for name in re.findall(rb'"kind": "([^"]+)"', stored)}
+
+
+def test_the_schema_keeps_every_field_of_a_record():
+    for cls, table in KINDS.values():
+        if is_dataclass(cls):
+            assert set(table.values()) == {field.name for field in fields(cls)}
