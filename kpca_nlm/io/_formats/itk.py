@@ -220,10 +220,10 @@ def _itk_order(axes: Sequence[ListedAxis]) -> list[int]:
 def _letters(axes: Sequence[ListedAxis], dtype: np.dtype[Any], is_tracked: bool) -> str:
     letters = ""
     in_space = iter("XYZT")
-    for size, kind, unit, is_placed in axes:
+    for size, kind, _, is_placed in axes:
         # PLUS calls the slices of a reconstruction a list too, so only its fields mark a loop.
         is_list = kind == "list" and not (is_placed and letters.endswith("XY"))
-        if kind == "time" or is_list or seconds_per(unit):
+        if kind == "time" or is_list:
             letters += "T"
         elif is_placed:
             letters += next(in_space, "?")

@@ -134,7 +134,8 @@ def _own_header(scan: StoredScan) -> _Original | None:
 def _new_header(scan: StoredScan) -> Any:
     nibabel = require("nibabel", "nibabel", "Writing NIfTI")
     geometry = scan.geometry
-    ndim = 4 if scan.n_frames > 1 else 3 if scan.depth > 1 or geometry.has_z else 2
+    has_z = "Z" in dict(scan.layout) if isinstance(scan.header, _Original) else geometry.has_z
+    ndim = 4 if scan.n_frames > 1 else 3 if scan.depth > 1 or has_z else 2
     shape = (*scan.shape[1::-1], scan.depth, scan.n_frames)[:ndim]
     header = nibabel.Nifti1Header() if max(shape) <= _NIFTI1_MAX_SIDE else nibabel.Nifti2Header()
     header.set_data_shape(shape)

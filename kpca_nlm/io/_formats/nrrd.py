@@ -111,11 +111,21 @@ def _listed_axes(fields: dict[str, str]) -> list[itk.ListedAxis]:
     for at, (size, kind) in enumerate(zip(sizes, kinds, strict=False)):
         is_placed, n_placed = kind in _PLACED_KINDS, sum(axis.is_placed for axis in axes)
         unit = _quoted(fields, "spaceunits", n_placed) if is_placed else ""
-        kind = "time" if _quoted(fields, "labels", at).lower() in ("t", "time") else kind
+        kind = "time" if _is_time(fields, at) else kind
         axes.append(
             itk.ListedAxis(int(size), kind, unit or _quoted(fields, "units", at), is_placed)
         )
     return axes
+
+
+def _is_time(fields: dict[str, str], at: int) -> bool:
+    """Tell whether an axis' label, unit or direction says so. A fourth coordinate is time."""
+    unit = _quoted(fields, "units", at)
+    directions = re.findall(r"\((.*?)\)|none", fields.get("spacedirections", ""))
+    if direction := "".join(directions[at : at + 1]):
+        coordinate = int(np.abs(np.array(direction.split(","), float)).argmax())
+        unit = "s" if coordinate == 3 else _quoted(fields, "spaceunits", coordinate)
+    return bool(seconds_per(unit)) or _quoted(fields, "labels", at).lower() in ("t", "time")
 
 
 def _with_index(array: StoredArray, axis: int, fields: dict[str, str]) -> StoredArray:

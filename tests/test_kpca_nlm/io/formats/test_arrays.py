@@ -1,5 +1,6 @@
 """NPZ, MAT and HDF5."""
 
+import struct
 import sys
 import zipfile
 
@@ -158,3 +159,19 @@ def test_a_dynamic_range_makes_a_picture_of_an_envelope(tmp_path):
     np.save(tmp_path / "in.npy", [[-20.0, 0.0]])
     with pytest.raises(ValueError, match="never negative"):
         write_scan(tmp_path / "a.png", [], like=read_scan(tmp_path / "in.npy"), dynamic_range=60)
+
+
+def test_an_array_in_a_struct_has_its_class_as_at_the_top_level(tmp_path):
+    """MATLAB stores doubles that are whole numbers as bytes, which three pages make like RGB."""
+    pages, path = np.moveaxis(LOOP[:3], 0, -1), tmp_path / "a.mat"
+    as_uint8, as_double = (struct.pack("<III", 6, 8, code) for code in (9, 6))
+    for content in ({"a": pages}, {"s": {"a": pages}}):
+        savemat(path, content)
+        path.write_bytes(path.read_bytes().replace(as_uint8, as_double))
+        np.testing.assert_array_equal(list(read_scan(path).frames()), 1.0 * LOOP[:3], strict=True)
+
+
+def test_a_struct_of_an_array_of_them_is_read_by_its_number(tmp_path):
+    movie = np.array([(frame,) for frame in LOOP], [("cdata", object)])
+    savemat(tmp_path / "a.mat", {"movie": movie})
+    assert np.array_equal(read_scan(tmp_path / "a.mat", variable="movie(2).cdata").frame(), LOOP[1])

@@ -9,7 +9,7 @@ import pytest
 from file_cases import RAMP, add_palette, stored_as, to_ybr, video_bytes
 from pydicom import uid
 from pydicom.encaps import encapsulate
-from scan_cases import save
+from scan_cases import save, screen
 
 from kpca_nlm.io import read_scan, write_scan
 from srcl.io import read_photograph
@@ -225,3 +225,20 @@ def test_dicom_with_no_preamble_and_no_extension_is_read(tmp_path, implicit):
     dataset.save_as(tmp_path / "IM1", implicit_vr=implicit)
     assert np.array_equal(read_photograph(tmp_path / "IM1")[..., 0], RAMP)
     assert np.array_equal(read_scan(tmp_path / "IM1").frame(), RAMP)
+
+
+@pytest.mark.parametrize("syntax", [NATIVE[1], uid.RLELossless, uid.JPEGLosslessSV1])
+@pytest.mark.parametrize(("stored", "header"), [("YBR", "RGB"), ("RGB", "YBR_FULL")])
+def test_a_grey_scan_s_pixels_outrank_a_wrong_colour_space(tmp_path, syntax, stored, header):
+    rgb = screen().pixels[None]
+    dataset = stored_as(to_ybr(rgb) if stored == "YBR" else rgb, syntax, header, 8)
+    with pytest.warns(UserWarning, match=f"its pixels are {stored}"):
+        scan = read_scan(path := save(dataset, tmp_path / "in.dcm"))
+    for pixels in (scan.frame(), read_photograph(path)):
+        assert np.abs(pixels.astype(int) - rgb[0]).max() <= 2
+
+
+def test_a_teal_background_is_not_taken_for_black_in_ybr(tmp_path):
+    rgb = np.where(screen().fan[..., None], screen().pixels, np.uint8([0, 128, 128]))
+    path = save(stored_as(rgb[None], NATIVE[1], "RGB", 8), tmp_path / "in.dcm")
+    assert np.array_equal(read_scan(path).frame(), rgb)
