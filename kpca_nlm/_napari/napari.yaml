@@ -23,7 +23,7 @@ contributions:
       accepts_directories: true
       filename_patterns:
         [
-          "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.gif", "*.tif", "*.tiff", "*.dcm", "*.dicom",
+          "*.png", "*.jpg", "*.jpeg", "*.jfif", "*.bmp", "*.gif", "*.tif", "*.tiff", "*.dcm", "*.dicom",
           "*.nii", "*.nii.gz", "*.mha", "*.mhd", "*.nrrd", "*.nhdr",
           "*.mp4", "*.mov", "*.mkv", "*.avi", "*.webm",
           "*.npy", "*.npz", "*.mat", "*.h5", "*.hdf5",

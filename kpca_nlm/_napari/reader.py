@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kpca_nlm.io import Scan, find_series, is_scan, read_scan
+from kpca_nlm.io import Scan, find_series, read_scan
+from kpca_nlm.io._formats import is_scan
 from srcl._common.dicom import is_dicom
 
 LayerData = tuple[Any, dict[str, Any], str]

@@ -203,20 +203,23 @@ def _left_open(
     array: StoredArray, reason: str, likely: dict[str, str] | None = None
 ) -> UnreadableError:
     """Return the refusal that names the option, with a reading that would fit the shape."""
-    if likely:
-        example = "".join(likely.get(letter, letter) for letter in array.letters)
-    else:  # The two longest axes are likely the picture's.
-        sides = np.argsort(array.shape, kind="stable")[-2:]
-        pictured, stacked = iter("XY" if array.letters.find("XY") >= 0 else "YX"), iter("TZC????")
-        example = "".join(
-            next(pictured)
-            if at in sides
-            else "Q"
-            if size == 2 and array.is_guess
-            else next(stacked)
-            for at, size in enumerate(array.shape[:7])
-        )
+    example = array.letters.translate(str.maketrans(likely)) if likely else _likely_letters(array)
     return UnreadableError(
-        f"The array of shape {array.shape} {reason}. Name its axes with --axes (axes=), such as "
-        f"{example}. {_LEGEND}."
+        f"The array of shape {array.shape} {reason}. Name its axes with --axes (axes=)"
+        f"{f', such as {example}' * _are_valid(example)}. {_LEGEND}."
     )
+
+
+def _likely_letters(array: StoredArray) -> str:
+    """Take the two longest axes for the picture's."""
+    sides = np.argsort(array.shape, kind="stable")[-2:]
+    pictured, stacked = iter("XY" if "XY" in array.letters else "YX"), iter("TZ")
+    letters = ""
+    for at, size in enumerate(array.shape):
+        if at in sides:
+            letters += next(pictured)
+        elif array.is_guess and size in (2, 3):
+            letters += "Q" if size == 2 else "C"
+        else:
+            letters += next(stacked, "?")
+    return letters

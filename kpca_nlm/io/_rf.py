@@ -36,7 +36,12 @@ def envelope_of(scan: StoredScan) -> StoredScan:
     if scan.rf_type in _PAIRED_AXES:
         axis = _PAIRED_AXES[scan.rf_type]
         return _resampled(scan, axis, 2, partial(_of_pairs, axis))
-    carrier = find_carrier(_samples(scan))
+    samples = _samples(scan)
+    try:
+        check_finite(samples, name="The RF")
+        carrier = find_carrier(samples)
+    except ValueError as error:
+        raise UnreadableError(str(error)) from error
     carrier = carrier._replace(axis=carrier.axis - 1)
     return _resampled(scan, carrier.axis, carrier.decimation, partial(_of_lines, carrier))
 

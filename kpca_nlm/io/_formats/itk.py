@@ -197,7 +197,8 @@ def _itk_errors() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        cause = str(error).strip().splitlines()[-1].removeprefix("[nrrd] ")
+        cause = str(error).strip().splitlines()[-1]
+        cause = re.sub(r"^\[nrrd\] |^ITK ERROR: \S+ (ReadImageInformation: )?", "", cause)
         if re.search("fread got only|but received", cause):
             raise UnreadableError(f"The file is cut short: {cause.partition(': ')[2]}") from error
         if cause.startswith("Reason:"):  # It reports whichever error the system last had.

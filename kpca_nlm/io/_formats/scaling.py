@@ -39,7 +39,7 @@ class Scaling(NamedTuple):
 
     def undone(self, values: Plane, stored: np.dtype[Any]) -> Plane:
         """Return the numbers to store for a plane of values."""
-        if self.changes_values:
+        if self.changes_values or (values.dtype.kind == "f" and stored.kind != "f"):
             values = np.rint((values.astype(np.float64) - self.intercept) / self.slope)
             values = values.clip(np.iinfo(stored).min, np.iinfo(stored).max)
         return values.astype(stored)

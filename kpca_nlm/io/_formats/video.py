@@ -22,8 +22,12 @@ _LOSSY = {
     "mov": _H264,
     "webm": ("libvpx-vp9", {"crf": "12", "b": "0", "cpu-used": "4"}),
 }
-# FFV1 through PyAV loses the shape of a pixel, which lossless H.264 holds in its stream.
-_LOSSLESS_H264 = {1: ("libx264", "gray"), 3: ("libx264rgb", "rgb24")}
+# FFV1 through PyAV loses the shape of a pixel, which these lossless codecs hold in their streams.
+_EXACT = {"qp": "0", "bf": "0"}
+_SHAPED = {
+    "uint8": (("libx264", "gray", _EXACT), ("libx264rgb", "rgb24", _EXACT)),
+    "uint16": (("png", "gray16be", {}), ("png", "rgb48be", {})),
+}
 _DEFAULT_FRAME_TIME = 1 / 30
 _TICKS_PER_SECOND = 90_000
 _LONGEST_FRAME = 3600  # Seconds. MP4 counts a frame's ticks in 31 bits.
@@ -54,8 +58,10 @@ def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
     av = require("av", "av", "Writing video")
     name = _CONTAINERS[output.suffix]
     if name in _LOSSY and scan.dtype == np.uint16:
-        raise ValueError(f"{output.suffix} cannot hold 16-bit pixels. Write .mkv instead.")
+        raise ValueError(f"{output.suffix} cannot hold 16-bit pixels. Write .mkv or .avi instead.")
     require_dtype(scan, "Video", *_LOSSLESS)
+    if name == "matroska" and scan.dtype == np.uint16 and _aspect(scan) != 1:
+        raise ValueError(".mkv cannot hold 16-bit pixels that are not square. Write .avi instead.")
     if scan.channels not in (1, 3) or scan.depth > 1:
         raise ValueError("Video cannot hold transparency or volumes. Write TIFF instead.")
     array_format = ARRAY_FORMATS[scan.dtype.name][scan.channels == 3]
@@ -129,17 +135,21 @@ def _frame_rate(scan: StoredScan, suffix: str) -> Fraction:
     return Fraction(1 / seconds).limit_denominator(1001)  # NTSC's rates are in 1001ths.
 
 
+def _aspect(scan: StoredScan) -> Fraction:
+    return Fraction(scan.geometry.aspect).limit_denominator(100)
+
+
 def _add_stream(container: Any, name: str, scan: StoredScan, rate: Fraction) -> Any:
     height, width = scan.shape[:2]
-    aspect = Fraction(scan.geometry.aspect).limit_denominator(255)
+    aspect = _aspect(scan)
     if name == "webm":  # VP9 knows square pixels only, and PyAV cannot tell the container.
         width, aspect = max(round(width * aspect), 1), Fraction(1)
     if name in _LOSSY:
         codec, options = _LOSSY[name]
         # Every player knows 4:2:0, but it needs even sides.
         pixel_format = "yuv444p" if height % 2 or width % 2 else "yuv420p"
-    elif aspect != 1 and scan.dtype == np.uint8:
-        (codec, pixel_format), options = _LOSSLESS_H264[scan.channels], {"qp": "0", "bf": "0"}
+    elif aspect != 1:
+        codec, pixel_format, options = _SHAPED[scan.dtype.name][scan.channels == 3]
     else:
         codec, pixel_format, options = "ffv1", _LOSSLESS[scan.dtype.name][scan.channels == 3], {}
     stream = container.add_stream(codec, rate=rate, options=dict(options))

@@ -224,7 +224,8 @@ def is_mislabelled(samples: Samples, encoding: PixelEncoding) -> bool:
     Programs that decompress a file often leave its tag wrong. Grey is three equal values in RGB,
     and in YBR any brightness with two values in the middle of their range.
     """
-    first, *others = np.moveaxis(samples.values[::2, ::2].astype(np.int64), -1, 0)
+    step = max(encoding.size) // 256 + 1
+    first, *others = np.moveaxis(samples.values[::step, ::step].astype(np.int64), -1, 0)
     grey = first if samples.is_ybr else 2 ** (encoding.bits_stored - 1)
     slack = 2 ** max(encoding.bits_stored - 8, 0)  # Rounding in the conversion.
     return looks_grey(first // slack, (np.abs(np.subtract(others, grey)) <= slack).all(axis=0))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tifffile
 from PIL import Image
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from .picture import as_plane
 from .stored import Plane, StoredImage, UnreadableError, check_size, cut_short, swaps_axes, upright
@@ -50,7 +50,8 @@ def open_tiff(path: Path, max_pixels: int, *, keep_indices: bool = False) -> Tif
         numbers, n_unlike = _whole_pages(tiff, description)
         axes, stack_shape, numbers, run_offset = _stack(tiff, numbers, description)
         orientation = int(first.tags.valueof("Orientation", 1))
-        resolution, unit, ome_xml = first.resolution, first.resolutionunit, tiff.ome_metadata
+        resolution, ome_xml = first.resolution, tiff.ome_metadata
+        unit = first.resolutionunit if "XResolution" in first.tags else RESUNIT.NONE
     n_planes = math.prod(stack_shape)
     check_size(first.imagelength, first.imagewidth, max_pixels, n_planes)
 
@@ -218,8 +219,8 @@ def _stack(
     axes, shape = series.axes, series.shape[: -first.ndim]
     if series.shape[-first.ndim :] != first.shape:  # A trailing axis of length 1, say.
         axes, shape = f"I{first.axes}", (n_planes,)
-    if axes == "CYX" and n_planes > 4 and description.get("mode") == "grayscale":
-        axes = "QYX"  # What tifffile writes for ImageJ when it is not told the axes.
+    if axes == "CYX" and n_planes > 4 and tiff.is_imagej:
+        axes = "QYX"  # Too many for colour. tifffile calls unnamed planes channels for ImageJ.
     if series.is_truncated:  # ImageJ's large files list one page, and the rest follow it.
         n_found = (tiff.filehandle.size - series.dataoffset) // first.nbytes
         if n_found < n_planes:

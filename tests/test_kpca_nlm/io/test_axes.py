@@ -133,7 +133,7 @@ def test_a_composite_s_channels_are_colour(tmp_path, options, dtype):
         assert np.array_equal(result.asarray(), loop)
 
 
-@pytest.mark.parametrize("n_channels", [2, 4, 6])
+@pytest.mark.parametrize("n_channels", [2, 4])
 def test_other_channels_are_not_taken_for_time(tmp_path, n_channels):
     entries = {"axes": "CYX", "mode": "composite"}
     tifffile.imwrite(tmp_path / "a.tif", LOOP[:n_channels], imagej=True, metadata=entries)

@@ -409,8 +409,9 @@ def test_a_derived_image_lies_on_its_source(tmp_path, source):
 
 @pytest.mark.parametrize("output", ["nii.gz", "mha", "nrrd", "tif", "ome.tif", "png"])
 @pytest.mark.parametrize("source", ["png", "bmp", "jpg", "tif"])
-def test_a_picture_with_no_place_lies_on_itself_in_itk(tmp_path, source, output):
-    Image.new("L", (9, 7)).save(path := tmp_path / f"in.{source}", dpi=(150, 150))
+@pytest.mark.parametrize("options", [{}, {"dpi": (150, 150)}])
+def test_a_picture_with_no_place_lies_on_itself_in_itk(tmp_path, source, output, options):
+    Image.new("L", (9, 7)).save(path := tmp_path / f"in.{source}", **options)
     scan = read_scan(path)
     write_scan(tmp_path / f"out.{output}", scan.frames(), like=scan)
     before, after = sitk.ReadImage(path), sitk.ReadImage(tmp_path / f"out.{output}")

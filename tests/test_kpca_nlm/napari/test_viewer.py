@@ -14,7 +14,8 @@ from PIL import Image
 import kpca_nlm
 from kpca_nlm import _pipeline
 from kpca_nlm._napari import reader
-from kpca_nlm.io import SUFFIXES, despeckle_file, read_scan
+from kpca_nlm.io import despeckle_file, read_scan
+from kpca_nlm.io._formats import SUFFIXES
 from srcl._runtime import checkpoint
 
 npe2 = pytest.importorskip("npe2")

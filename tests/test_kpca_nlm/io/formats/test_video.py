@@ -109,15 +109,23 @@ def test_a_video_that_is_cut_in_its_closing_index_is_called_cut(tmp_path, missin
         read_scan(path)
 
 
-@pytest.mark.parametrize("suffix", ["mkv", "avi"])
+def test_matroska_refuses_16_bits_whose_shape_it_would_lose(tmp_path):
+    scan = read_scan(save(dicom(np.zeros((8, 8), "u2"), PixelAspectRatio=[2, 1]), tmp_path / "in"))
+    with pytest.raises(ValueError, match="not square"):
+        write_scan(tmp_path / "a.mkv", scan.frames(), like=scan)
+
+
+@pytest.mark.parametrize(("suffix", "bits"), [("mkv", 8), ("avi", 8), ("avi", 16)])
 @pytest.mark.parametrize("shape", [(3, 33, 47), (3, 33, 47, 3)])
-def test_lossless_video_is_exact_whatever_the_shape_of_its_pixels(tmp_path, suffix, shape):
-    frames = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+def test_lossless_video_is_exact_whatever_the_shape_of_its_pixels(tmp_path, suffix, shape, bits):
+    frames = np.random.default_rng(0).integers(2**bits, size=shape, dtype=f"uint{bits}")
     source = dicom(frames, "RGB" if len(shape) == 4 else "MONOCHROME2", PixelSpacing=[0.2, 0.3])
     write_scan(tmp_path / f"a.{suffix}", frames, like=read_scan(save(source, tmp_path / "in")))
     for index, frame in enumerate(read_scan(tmp_path / f"a.{suffix}").frames()):
         assert (np.atleast_3d(frame) == np.atleast_3d(frames[index])).all()
     assert index == 2
+    with av.open(tmp_path / f"a.{suffix}") as result:
+        assert float(result.streams.video[0].sample_aspect_ratio) == 1.5
 
 
 def test_a_live_recording_which_states_no_length_is_read(tmp_path):
