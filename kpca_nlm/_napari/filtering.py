@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kpca_nlm._demodulation import RF_REFUSAL, is_rf
 from kpca_nlm._findings import Findings
 from kpca_nlm._methods import Image, Mask
 from kpca_nlm._pipeline import Frame, Recipe, Source, despeckle_frames, masks_for
@@ -122,6 +123,8 @@ class LayerPixels:
         depth = self.shape[-3] if self.is_volume else 1
         places = (divmod(at, depth) for at in spread_indices(self.n_frames * depth, SAMPLE_PLANES))
         planes = [np.asarray(self._frames[at if self.is_volume else at[0]]) for at in places]
+        if is_rf(planes[len(planes) // 2]):  # Another plugin's reader may have let it through.
+            raise ValueError(RF_REFUSAL)
         names = ("value_range", "inverted", "region") if self._scan else ()
         header = {name: getattr(self._scan, name) for name in names}
         return TissueFinder(planes, is_volume=self.is_volume, **header)

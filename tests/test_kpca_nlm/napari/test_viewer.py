@@ -10,6 +10,7 @@ import numpy as np
 import pydicom.examples
 import pytest
 from PIL import Image
+from scipy.ndimage import convolve1d
 
 import kpca_nlm
 from kpca_nlm import _pipeline
@@ -181,6 +182,15 @@ def test_every_kind_of_file_gives_the_pixels_that_the_command_gives(viewer, dock
     result = viewer.layers[f"{layer.name} despeckled"].data
     assert (result != layer.data).any()
     np.testing.assert_array_equal(result[..., 2:] if kind == "alpha" else result, expected)
+
+
+def test_a_layer_of_rf_lines_is_refused(viewer, dock):
+    scatterers = np.random.default_rng(0).normal(size=(1024, 64))
+    pulse = np.hanning(41) * np.cos(np.arange(41))
+    viewer.add_image(convolve1d(scatterers, pulse, axis=0))
+    widget, _ = dock()
+    assert "--rf" in widget["status"].value
+    assert "preview" not in viewer.layers
 
 
 def test_the_widget_warns_when_anatomy_is_removed(viewer, dock):
