@@ -1,9 +1,9 @@
 """Finds crests: pixels at which brightness bends down too sharply for an echo."""
 
 import numpy as np
+from scipy import ndimage
 
-from ._masks import NEIGHBOURS, grow, label, local_mean, spread
-from ._types import Mask, Plane
+from ._masks import NEIGHBOURS, SQUARE, Mask, Plane, grow, spread
 
 STEP = 24  # The least step from a mark to its background.
 CREST = 60  # The least second difference on a smoothed mark,
@@ -84,7 +84,7 @@ def sharp_both_ways(down: Mask, across: Mask) -> Mask:
 
 def find_glyphs(seeds: Mask, strokes: Mask) -> Mask:
     """Return the strokes near many seeds. A point target has one crest; a glyph has many."""
-    labels, n_shapes = label(grow(strokes, 1), diagonal=True)
+    labels, n_shapes = ndimage.label(grow(strokes, 1), SQUARE)
     drawn = np.bincount(labels[seeds], minlength=n_shapes + 1) >= 6
     return spread(drawn[labels] & seeds, labels > 0, 8) & strokes
 
@@ -94,4 +94,4 @@ def _typical(magnitudes: Plane) -> Plane:
     padded = np.pad(magnitudes, [(0, -size % _BLOCK) for size in magnitudes.shape], mode="edge")
     logs = np.log(padded + np.float32(1)).reshape(-1, _BLOCK, padded.shape[1]).mean(axis=1)
     logs = logs.reshape(len(logs), -1, _BLOCK).mean(axis=2)
-    return np.expm1(local_mean(logs, 3))
+    return np.expm1(ndimage.uniform_filter(logs, 3))

@@ -1,7 +1,6 @@
 """Separates tissue from all else on the screen, and puts filtered tissue back."""
 
 from collections.abc import Sequence
-from itertools import repeat
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +11,10 @@ from srcl._runtime import checkpoint
 from ._crests import sharpest_echo
 from ._fan import find_fan
 from ._flat import find_flat, find_panels, find_surround
-from ._marks import find_marks
+from ._marks import find_marks, grey_step_of
+from ._masks import Mask, Plane
 from ._still import find_still_marks
 from ._tint import Tint, join_colour, split_colour
-from ._types import Mask, Plane
 
 SAMPLE_PLANES = 8
 
@@ -109,29 +108,41 @@ class TissueFinder:
         is_8_bit = first.dtype == np.uint8 and self._range[1] == 255
         self._black, self._levels_per_unit = (0.0, 1.0) if is_8_bit else _scale_of(parts)
         levels = np.stack([self._levels(luma) for luma, _ in parts])
-        area = np.ones(first.shape[:2], bool) if region is None else region
+        self._grey_step = grey_step_of(levels)
         self._is_screen = not (is_volume or self._is_measured(first))
-        marks = np.zeros(levels.shape, bool)
         self._sampled_marks: tuple[Plane, Mask] | None = None
+        self._area = np.ones(first.shape[:2], bool) if region is None else region
+        marks = np.zeros(levels.shape, bool)
         if self._is_screen:
-            self._sharpest = sharpest_echo(levels)
-            still = find_still_marks(levels, area, self._sharpest)
-            marks = np.stack([find_marks(plane, self._sharpest) for plane in levels])
-            if len(levels) == 1:  # A still is its own sample, and need not be searched twice.
-                self._sampled_marks = levels[0], marks[0]
-            marks = marks | still
-            fans = list(map(find_fan, levels, marks | ~area))
-            if len(levels) > 1:  # A thin wall sweeps a thick area.
-                fans.append(find_fan(levels.max(axis=0), marks.any(axis=0) | ~area))
-            area = area & np.any(fans, axis=0)
-        if not is_volume:
-            area = ~np.all(list(map(find_surround, levels, repeat(area), marks)), axis=0)
-        self._area = area & ~still if self._is_screen else area
+            marks = self._learn_screen(levels)
+        elif not is_volume:
+            self._area = self._without_surround(levels, self._area, marks)
         if self._channels > 2:
             scanned = self._area & ~marks & ~np.stack([find_flat(plane) for plane in levels])
             scanned &= np.isfinite([luma for luma, _ in parts])
-            chroma = [part[1][:, where] for part, where in zip(parts, scanned, strict=True)]
-            self._tint = Tint.fit(levels[scanned], np.hstack(chroma) * self._levels_per_unit)
+            chroma = np.stack([chroma for _, chroma in parts], axis=1) * self._levels_per_unit
+            self._tint = Tint.fit(levels, chroma, scanned)
+
+    def _learn_screen(self, levels: Plane) -> Mask:
+        """Narrow the area to the fan, and return the marks in each sample."""
+        self._sharpest = sharpest_echo(levels)
+        still = find_still_marks(levels, self._area, self._sharpest)
+        marks = np.stack([self._marks(plane) for plane in levels])
+        if len(levels) == 1:  # A still is its own sample, and need not be searched twice.
+            self._sampled_marks = levels[0], marks[0]
+        marks = marks | still
+        views = list(zip(levels, marks, strict=True))
+        if len(levels) > 1:  # A thin wall sweeps a thick area.
+            views.append((levels.max(axis=0), marks.any(axis=0)))
+        fans = [find_fan(plane, drawn | ~self._area, self._grey_step) for plane, drawn in views]
+        fan = self._area & np.any(fans, axis=0)
+        self._area = self._without_surround(levels, fan, marks) & ~still
+        return marks
+
+    def _without_surround(self, levels: Plane, fan: Mask, marks: Mask) -> Mask:
+        views = zip(levels, marks, strict=True)
+        surrounds = [find_surround(plane, fan, self._grey_step, drawn) for plane, drawn in views]
+        return ~np.logical_and.reduce(surrounds)
 
     def separate(self, frame: Plane, mask: Mask | None = None) -> tuple[Plane, Mask]:
         """Return a frame's brightness, and its tissue unless `mask` says where that is."""
@@ -159,9 +170,10 @@ class TissueFinder:
         if mask is not None:
             return brightness, mask
         levels = self._levels(brightness)
-        # Each slice of a volume has an outline of its own.
-        area = ~find_surround(levels, self._area) if self._is_volume else self._area
-        tissue = area & ~find_panels(levels, area) & np.isfinite(brightness)
+        area = self._area
+        if self._is_volume:  # Each slice has an outline of its own.
+            area = ~find_surround(levels, area, self._grey_step)
+        tissue = area & ~find_panels(levels, area, self._grey_step) & np.isfinite(brightness)
         if self._channels > 2:
             tissue &= ~self._tint.find_colour(levels, chroma * self._levels_per_unit)
         if self._is_screen:
@@ -173,7 +185,7 @@ class TissueFinder:
     def _marks(self, levels: Plane) -> Mask:
         if self._sampled_marks and np.array_equal(levels, self._sampled_marks[0]):
             return self._sampled_marks[1]
-        return find_marks(levels, self._sharpest)
+        return find_marks(levels, self._sharpest, self._grey_step)
 
     def _merge_plane(self, plane: Plane, filtered: Plane, tissue: Mask) -> Plane:
         merged = plane.copy()

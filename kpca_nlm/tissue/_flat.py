@@ -6,51 +6,68 @@ stand in the smoothed tissue as jagged black holes.
 """
 
 import numpy as np
+from scipy import ndimage
 
-from ._masks import NEIGHBOURS, changes, grow, label, outside_of, shrink, spread
-from ._types import Mask, Plane
+from kpca_nlm._arrays.flat import find_flat_areas
 
-_FLAT_RADIUS = 3
+from ._masks import Mask, Plane, grow, shrink, spread, steps_from
+
 _BAY_RADIUS = 8  # Black that reaches into tissue through a gap of up to twice this is clipped.
 _LEAST_PANEL = 49
 _STEP = 24  # The least step from a panel to the tissue beside it.
+_WIDEST_STROKE = 8
+_GENTLE_SHARE = 0.2  # Saturated speckle has more of its rim within that step of white.
 
 
 def find_flat(levels: Plane) -> Mask:
     """Return the areas of one exact value."""
-    flat = shrink(~(changes(levels, 0) | changes(levels, 1)), _FLAT_RADIUS - 1)
-    if not flat.any():
-        return flat
-    same = [levels[before] == levels[after] for before, after in NEIGHBOURS]
-    for _ in range(2 * _FLAT_RADIUS):  # Back out to the edge, and into its steps.
-        for (before, after), equal in zip(NEIGHBOURS, same, strict=True):
-            flat[before] |= flat[after] & equal
-            flat[after] |= flat[before] & equal
-    darkest = levels == levels.min()  # A mark may cut a pocket of the surround off.
-    return flat | (darkest & grow(flat & darkest, 2 * _FLAT_RADIUS))
+    flat = find_flat_areas(levels[None], None)
+    return np.zeros(levels.shape, bool) if flat is None else flat.whole[0]
 
 
-def find_surround(levels: Plane, fan: Mask, marks: Mask | None = None) -> Mask:
+def find_saturated(levels: Plane) -> Mask:
+    """Return the white areas that echoes rise into. A white panel or page begins abruptly."""
+    white = levels == levels.max()
+    thick = shrink(white, _WIDEST_STROKE // 2)
+    if not thick.any():
+        return thick
+    labels, n_parts = ndimage.label(white)
+    rim = grow(white, 1) & ~white & ~find_flat(levels)
+    parts = ndimage.maximum_filter(labels, 3)[rim]
+    length = np.bincount(parts, minlength=n_parts + 1)
+    gentle = np.bincount(parts, levels.max() - levels[rim] < _STEP, n_parts + 1)
+    is_saturated = (gentle > _GENTLE_SHARE * length) & np.isin(range(n_parts + 1), labels[thick])
+    corners = labels[:: max(len(labels) - 1, 1), :: max(labels.shape[1] - 1, 1)]
+    if corners.all():  # A page, whose rim compression has softened.
+        is_saturated[corners] = False
+    return is_saturated[labels]
+
+
+def find_surround(levels: Plane, fan: Mask, grey_step: int, marks: Mask | None = None) -> Mask:
     """Return what lies outside `fan`, and the flat areas that reach into it from there."""
     flat = find_flat(levels)
     if not (flat & fan).any():
         return ~fan
+    # Flat areas of other values are panels, saturated echoes, or terraces of few grey levels.
+    outer = flat & ~np.pad(fan[1:-1, 1:-1], 1)[: len(fan), : fan.shape[1]]
+    values, counts = np.unique(levels[outer], return_counts=True)
+    flat &= np.isin(levels, [levels.min(), *values[counts.argsort()[-1:]]])
     echoes = fan & ~(flat if marks is None else flat | marks)
     closed = shrink(grow(np.pad(echoes, _BAY_RADIUS), _BAY_RADIUS), _BAY_RADIUS)
     bays = flat & closed[_BAY_RADIUS:-_BAY_RADIUS, _BAY_RADIUS:-_BAY_RADIUS]
-    bays &= ~grow(_beside_a_step(levels, flat), 2)
+    bays &= ~grow(_beside_a_step(levels, flat, grey_step), 2)
     # Closing also shaves the inside of a smooth curve, but by less than a bay's depth.
     bays = spread(shrink(bays, 1), bays, _BAY_RADIUS)
-    return ~fan | outside_of(echoes | bays)
+    return ~fan | ~ndimage.binary_fill_holes(echoes | bays)
 
 
-def find_panels(levels: Plane, area: Mask) -> Mask:
+def find_panels(levels: Plane, area: Mask, grey_step: int) -> Mask:
     """Return the flat parts of `area` that end abruptly, or that have no echo beside them."""
     flat = find_flat(levels)
     within = flat & area
     if not within.any():
         return within
-    labels, n_parts = label(within)
+    labels, n_parts = ndimage.label(within)
     size, white, outer, rim, abrupt = (
         np.bincount(labels[pixels], minlength=n_parts + 1)
         for pixels in (
@@ -58,7 +75,7 @@ def find_panels(levels: Plane, area: Mask) -> Mask:
             levels == 255,
             _beside(flat & ~area),
             _beside(area & ~flat),
-            _beside_a_step(levels, flat),
+            _beside_a_step(levels, flat, grey_step),
         )
     )
     is_panel = (size >= _LEAST_PANEL) | (outer > 0)
@@ -67,13 +84,9 @@ def find_panels(levels: Plane, area: Mask) -> Mask:
 
 
 def _beside(mask: Mask) -> Mask:
-    return grow(mask, 1, (0,)) | grow(mask, 1, (1,))
+    return ndimage.binary_dilation(mask)
 
 
-def _beside_a_step(levels: Plane, flat: Mask) -> Mask:
-    stepped = np.zeros(levels.shape, bool)
-    for before, after in NEIGHBOURS:
-        is_step = np.abs(levels[after] - levels[before]) >= _STEP
-        stepped[before] |= is_step
-        stepped[after] |= is_step
-    return stepped & flat
+def _beside_a_step(levels: Plane, flat: Mask, grey_step: int) -> Mask:
+    steps = np.maximum(steps_from(levels, 0), steps_from(levels, 1))
+    return flat & (steps >= max(_STEP, 1.5 * grey_step))

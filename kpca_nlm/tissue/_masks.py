@@ -1,103 +1,38 @@
-"""Morphology with rectangles, and connected shapes.
+"""The arrays that tissue finding works on, and SciPy's morphology with squares."""
 
-Shifts are many times quicker than SciPy's general morphology, and importing `scipy.ndimage` takes
-longer than despeckling a picture.
-"""
+from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import ndimage
 
-from ._types import Mask, Plane
+Plane = NDArray[Any]
+Mask = NDArray[np.bool_]
 
-ALONG_ROWS = ((slice(None), slice(None, -1)), (slice(None), slice(1, None)))
-ALONG_COLUMNS = ((slice(None, -1),), (slice(1, None),))
-NEIGHBOURS = (ALONG_COLUMNS, ALONG_ROWS)  # For each axis: every pixel, and the one after it.
+# For each axis: every pixel, and the one after it.
+NEIGHBOURS = (np.s_[:-1, :], np.s_[1:, :]), (np.s_[:, :-1], np.s_[:, 1:])
+SQUARE = np.ones((3, 3), bool)
 
 
 def grow(mask: Mask, radius: int, axes: tuple[int, ...] = (0, 1)) -> Mask:
     """Dilate by `radius` pixels along `axes`."""
-    for axis in axes:
-        before, after = NEIGHBOURS[axis]
-        for _ in range(radius):
-            grown = mask.copy()
-            grown[before] |= mask[after]
-            grown[after] |= mask[before]
-            mask = grown
-    return mask
+    return ndimage.maximum_filter(mask, 2 * radius + 1, axes=axes) if mask.any() else mask.copy()
 
 
 def shrink(mask: Mask, radius: int, axes: tuple[int, ...] = (0, 1)) -> Mask:
     """Erode by `radius` pixels along `axes`. The frame's edge does not erode."""
-    return ~grow(~mask, radius, axes)
+    return ndimage.minimum_filter(mask, 2 * radius + 1, axes=axes) if mask.any() else mask.copy()
 
 
 def spread(seeds: Mask, within: Mask, steps: int) -> Mask:
     """Let `seeds` take up to `steps` pixels of `within` that they reach."""
-    within = within | seeds
-    for _ in range(steps):
-        seeds = grow(seeds, 1) & within
-    return seeds
+    return ndimage.binary_dilation(seeds, SQUARE, steps, within)
 
 
-def changes(levels: Plane, axis: int) -> Mask:
-    """Return the pixels that differ from a neighbour along `axis`."""
+def steps_from(levels: Plane, axis: int) -> Plane:
+    """Return the larger difference of each pixel from its two neighbours along `axis`."""
     before, after = NEIGHBOURS[axis]
-    changed = np.zeros(levels.shape, bool)
-    differs = levels[before] != levels[after]
-    changed[before] = differs
-    changed[after] |= differs
-    return changed
-
-
-def local_mean(values: Plane, size: int) -> Plane:
-    """Return the mean of the square round each pixel. The picture is mirrored at its edges."""
-    return _over_squares(np.add, values, size) / size**2
-
-
-def local_maximum(values: Plane, size: int) -> Plane:
-    return _over_squares(np.maximum, values, size)
-
-
-def _over_squares(operation: np.ufunc, values: Plane, size: int) -> Plane:
-    values = np.pad(values, size // 2, mode="symmetric")
-    for axis in (0, 1):
-        shifts = np.moveaxis(sliding_window_view(values, size, axis), -1, 0)
-        values = shifts[0].copy()
-        for shifted in shifts[1:]:
-            operation(values, shifted, out=values)
-    return values
-
-
-def label(mask: Mask, *, diagonal: bool = False) -> tuple[Plane, int]:
-    """Number the connected shapes from 1, in reading order, and return their count too."""
-    width = mask.shape[1] + 1  # A blank column ends each row's last run.
-    ends = np.flatnonzero(np.diff(np.pad(mask, ((0, 0), (0, 1))).ravel(), prepend=False))
-    starts, stops = ends[::2], ends[1::2]
-    # Each run touches those from `first` up to `last` in the row below.
-    first = np.searchsorted(stops, starts + width - diagonal, "right")
-    last = np.searchsorted(starts, stops + width + diagonal, "left")
-    upper = np.repeat(np.arange(starts.size), last - first)
-    lower = np.arange(upper.size) + (last - np.cumsum(last - first))[upper]
-    root = _lowest_linked(starts.size, upper, lower)
-    is_root = root == np.arange(root.size)
-    labels = np.zeros(mask.shape, np.intp)
-    labels[mask] = np.repeat(np.cumsum(is_root)[root], stops - starts)
-    return labels, int(is_root.sum())
-
-
-def _lowest_linked(n_nodes: int, one: Plane, other: Plane) -> Plane:
-    """Return, for each node, the lowest that the links between `one` and `other` lead to."""
-    root = np.arange(n_nodes)
-    while one.size:
-        np.minimum.at(root, np.maximum(one, other), np.minimum(one, other))
-        while not np.array_equal(root, further := root[root]):
-            root = further
-        one, other = root[one], root[other]
-        one, other = one[one != other], other[one != other]
-    return root
-
-
-def outside_of(mask: Mask) -> Mask:
-    """Return the pixels that can be reached from the frame's edge without crossing `mask`."""
-    labels, _ = label(np.pad(~mask, 1, constant_values=True))
-    return np.asarray(labels[1:-1, 1:-1] == 1)
+    steps = np.zeros_like(levels)
+    steps[before] = differences = np.abs(levels[after] - levels[before])
+    steps[after] = np.maximum(steps[after], differences)
+    return steps

@@ -1,6 +1,7 @@
 """Finds the marks that stand still through a loop, however soft they are."""
 
 import numpy as np
+from scipy import ndimage
 
 from ._crests import (
     CREST,
@@ -12,8 +13,7 @@ from ._crests import (
     is_moving,
     sharp_both_ways,
 )
-from ._masks import grow, local_mean, shrink
-from ._types import Mask, Plane
+from ._masks import Mask, Plane, grow, shrink
 
 _LASTING_SHARE = 0.25  # A crest that stays in one place need be only this share as sharp.
 _INKED = 0.93  # Compression leaves the middle of a still mark this share of its brightest,
@@ -32,7 +32,7 @@ def find_still_marks(samples: Plane, fan: Mask, sharpest: tuple[float, float]) -
     change, lit = brightest - darkest, fan & (brightest > STEP)
     if np.count_nonzero(change[lit]) >= 0.8 * np.count_nonzero(lit):
         frozen = lit & (change == 0) & (darkest < 255)  # A wall may be white in every frame.
-        marks |= grow(frozen & (local_mean(change, 15) > STEP / 3), 1)
+        marks |= grow(frozen & (ndimage.uniform_filter(change, 15) > STEP / 3), 1)
     if is_moving(samples):
         steady = darkest >= _STEADY * brightest
         (sharp_down, keen_down), (sharp_across, keen_across) = (
@@ -41,7 +41,7 @@ def find_still_marks(samples: Plane, fan: Mask, sharpest: tuple[float, float]) -
         inked = lit & (darkest >= _INKED * brightest)
         seeds = sharp_both_ways(sharp_down, sharp_across) & inked
         # Over a bright wall a stroke is no crest, but it alone is steady there.
-        alone = inked & (_STILLER * change < local_mean(change, 7))
+        alone = inked & (_STILLER * change < ndimage.uniform_filter(change, 7))
         alone &= ~grow(shrink(inked, 1), 2)
         seeds |= alone & (brightest < _NEARLY_WHITE)
         strokes = keen_down | keen_across | alone

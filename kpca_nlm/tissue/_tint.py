@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
-from ._masks import grow, local_maximum
-from ._types import Mask, Plane
+from ._masks import Mask, Plane, grow
 
 _RED, _BLUE = np.float32(0.299), np.float32(0.114)  # Their shares of luma, by ITU-R BT.601.
 _LEVELS = np.arange(256)
@@ -16,6 +16,8 @@ _MAX_SAMPLES = 100_000
 _EXACT = 0.5  # The tolerance of a picture whose colours were never compressed.
 _RINGING_REACH = 16  # Compression smears a colour over its block of this many pixels,
 _RINGING_SHARE = 0.25  # with up to this share of its strength.
+_LEAST_DITHER = 0.002  # A smaller share of specks does no harm.
+_DITHER_SIDE = 5
 _SURE_COLOUR = 32  # A colour this far from the tint is never put down to that.
 
 
@@ -41,10 +43,21 @@ class Tint:
 
     curve: Plane
     tolerance: float
+    is_dithered: bool = False
 
     @classmethod
-    def fit(cls, levels: Plane, chroma: Plane) -> "Tint":
-        """Learn the tint from scanned pixels, some of which may be Doppler."""
+    def fit(cls, levels: Plane, chroma: Plane, scanned: Mask) -> "Tint":
+        """Learn the tint from the scanned pixels of some planes. A part of them may be Doppler."""
+        tint, share = cls._fit_pixels(levels[scanned], chroma[:, scanned])
+        if share < _LEAST_DITHER:
+            return tint
+        # Averaging spreads true colour, but cancels the specks of a dithered palette.
+        even, left = cls._fit_pixels(_averaged(levels)[scanned], _averaged(chroma)[:, scanned])
+        return cls(even.curve, _WINDOW, is_dithered=True) if left < share / 2 else tint
+
+    @classmethod
+    def _fit_pixels(cls, levels: Plane, chroma: Plane) -> tuple["Tint", float]:
+        """Return the tint, and the share of the pixels that are plainly off it."""
         stride = levels.size // _MAX_SAMPLES + 1
         levels, chroma = levels[::stride], chroma[:, ::stride]
         tint = cls(_trace_curve(levels, chroma), _WINDOW / 2)
@@ -54,7 +67,10 @@ class Tint:
         # Grey that the curve misses shows that the curve has followed a large Doppler signal.
         if np.count_nonzero(is_grey & off_curve) >= 0.1 * off_curve.size or is_grey.mean() > 0.9:
             tint = cls(np.zeros_like(tint.curve), 0.0)
-        return cls(tint.curve, _tolerance(tint.distance(levels, chroma)))
+        distance = tint.distance(levels, chroma)
+        tolerance = _tolerance(distance)
+        share = np.count_nonzero(distance > max(tolerance, _WINDOW / 3)) / max(distance.size, 1)
+        return cls(tint.curve, tolerance), share
 
     def chroma(self, levels: Plane) -> Plane:
         if not self.curve.any():
@@ -62,6 +78,8 @@ class Tint:
         return self.curve.take(np.rint(levels).astype(np.intp), axis=1, mode="clip")
 
     def distance(self, levels: Plane, chroma: Plane) -> Plane:
+        if self.is_dithered:
+            levels, chroma = _averaged(levels), _averaged(chroma)
         return np.abs(chroma - self.chroma(levels)).max(axis=0)
 
     def is_colour(self, levels: Plane, chroma: Plane) -> Mask:
@@ -72,10 +90,14 @@ class Tint:
         distance = np.nan_to_num(self.distance(levels, chroma))
         colour = distance > self.tolerance
         if self.tolerance > _EXACT and colour.any() and _is_smeared(distance):
-            strongest = local_maximum(distance, 2 * _RINGING_REACH + 1)
+            strongest = ndimage.maximum_filter(distance, 2 * _RINGING_REACH + 1)
             colour &= distance > np.minimum(_RINGING_SHARE * strongest, _SURE_COLOUR)
             colour &= strongest > _WINDOW  # Compression tints grey a little by itself.
         return grow(colour, 1)
+
+
+def _averaged(planes: Plane) -> Plane:
+    return ndimage.uniform_filter(np.nan_to_num(planes), _DITHER_SIDE, axes=(-2, -1))
 
 
 def _is_smeared(distance: Plane) -> bool:

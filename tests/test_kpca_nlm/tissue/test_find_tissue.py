@@ -140,3 +140,52 @@ def test_tiny_pictures_keep_their_shape(shape):
 def test_wrong_axes_are_refused(shape, frame_axis, cause):
     with pytest.raises(ValueError, match=cause):
         find_tissue(np.ones(shape), frame_axis=frame_axis)
+
+
+def smooth_scan():
+    """Return a fan of coarse, faint speckle, as a scanner's own filter leaves it, and the fan."""
+    fan = screen().fan
+    field = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=fan.shape), (2, 4))
+    shade = np.linspace(150, 30, len(fan))[:, None]
+    return (shade * (1 + 0.13 * field / field.std()) * fan).astype(np.uint8), fan
+
+
+def dithered(pixels, tint=(1, 1, 1)):
+    colours = (pixels[..., None] * np.array(tint)).clip(0, 255).astype(np.uint8)
+    return np.array(Image.fromarray(colours).convert("P").convert("RGB"))
+
+
+@pytest.mark.parametrize("step", [4, 8, 16])
+@pytest.mark.parametrize("is_smooth", [False, True])
+def test_few_grey_levels_hide_no_tissue_and_no_calliper(step, is_smooth):
+    pixels, fan = smooth_scan()
+    pixels = (pixels if is_smooth else speckle(fan.shape) * fan) // step * step
+    pixels[130, 155:166] = pixels[125:136, 160] = 255
+    tissue = find_tissue(pixels)
+    assert tissue[fan].mean() > 0.98
+    assert not tissue[~fan].any() and not tissue[pixels == 255].any()
+
+
+@pytest.mark.parametrize("tint", [(1, 1, 1), (1.03, 1, 0.96), (1.2, 0.95, 0.6)])
+def test_dithering_is_neither_marks_nor_doppler(tint):
+    pixels, fan = smooth_scan()
+    pixels = dithered(pixels, tint)
+    pixels[120:140, 150:170] = (255, 0, 0)
+    tissue = find_tissue(pixels)
+    assert tissue[fan].mean() > 0.92
+    assert not tissue[120:140, 150:170].any()
+
+
+def test_the_tissue_reaches_a_saturated_rim():
+    fan = screen().fan
+    glare = np.linspace(400, -300, len(fan)).clip(0)[:, None]
+    pixels = ((speckle(fan.shape) + glare).clip(0, 255) * fan).astype(np.uint8)
+    assert (pixels[fan] == 255).mean() > 0.05
+    assert find_tissue(pixels)[fan].mean() > 0.99
+
+
+@pytest.mark.parametrize("quality", [100, 80])
+def test_a_white_page_is_not_saturated_tissue(quality):
+    fan = screen().fan
+    page = compressed(np.where(fan, speckle(fan.shape), 255).astype(np.uint8), quality)
+    assert not find_tissue(page)[~ndimage.binary_dilation(fan, iterations=24)].any()
