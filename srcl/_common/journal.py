@@ -88,10 +88,14 @@ def open_journal(output: Path | None, inputs: InputFiles) -> Iterator[Journal]:
         with closing(Journal(None)) as journal:
             yield journal
         return
-    path = _beside(output, SUFFIX)
+    path = journal_of(output)
     mode = 0o666 & inputs.permitted(path.parent) & InputFiles([output]).permitted(path.parent)
     with locked(output), closing(Journal(path, mode)) as journal:
         yield journal
+
+
+def journal_of(output: Path) -> Path:
+    return _beside(output, SUFFIX)
 
 
 def output_of(journal: Path) -> Path:

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -54,7 +55,9 @@ class Sheet:
     line_end: str = "\n"
 
     @classmethod
-    def read(cls, path: Path, number_columns: Container[str]) -> Self:
+    def read(
+        cls, path: Path, number_columns: Container[str], most_lines: int | None = None
+    ) -> Self:
         """Read what `write` wrote, also after a spreadsheet has saved it."""
         try:
             content = path.read_bytes().decode()
@@ -65,7 +68,7 @@ class Sheet:
         separator = max(",;\t", key=texts[0].count)
         reader, lines, first = csv.reader(texts, delimiter=separator, strict=True), [], 0
         try:
-            for cells in reader:
+            for cells in islice(reader, most_lines):
                 text, first = "".join(texts[first : reader.line_num]), reader.line_num
                 lines.append(Line({}, text.rstrip("\r\n"), cells))
         except csv.Error as error:
@@ -86,6 +89,11 @@ class Sheet:
     def add_columns(self, names: Iterable[str]) -> None:
         self.columns += [name for name in dict.fromkeys(names) if name not in self.columns]
 
+    def first(self, column: str) -> Any:
+        """Return a column's first value, for one that holds a setting."""
+        cells = (line.values.get(column) for line in self.lines)
+        return next((cell for cell in cells if cell is not None), None)
+
     def records(self) -> list[Record]:
         blank: Record = {
             name: [] if name in _LIST_COLUMNS else None for name in self.columns if name
@@ -97,7 +105,9 @@ class Sheet:
         names = [name if name.isidentifier() else self._cell(name) for name in self.columns]
         file.write((self.start + self._extended(self.header, names)).encode())
         for line in self.lines:
-            cells = [self._cell(line.values.get(name)) for name in self.columns]
+            # The cells that stand in the file need no spelling, which is most of the work.
+            n_kept = 0 if line.changed else len(line.cells)
+            cells = [""] * n_kept + [self._cell(line.values.get(n)) for n in self.columns[n_kept:]]
             file.write(self._extended(line, cells).encode())
 
     def _extended(self, line: Line, cells: list[str]) -> str:

@@ -9,13 +9,21 @@ from typing import Any
 import numpy as np
 
 from srcl._common.run import CommandRun
+from srcl.batch._models import OpenModel
 from srcl.batch._references import References, ReferenceTable
 from srcl.grading.image_grader import ImageGrader
 from srcl.io import StoredModel, write_model
 
 
 def fit_model(
-    given: ReferenceTable, output: Path, run: CommandRun, *, keep_names: bool, keep_thumbnails: bool
+    given: ReferenceTable,
+    output: Path,
+    run: CommandRun,
+    *,
+    keep_names: bool,
+    keep_thumbnails: bool,
+    quantity: str | None,
+    description: str | None,
 ) -> dict[str, Any]:
     """Fit a new model, or adapt the given one. Return the facts that the command prints."""
     if keep_thumbnails and not given.grader._task.takes_pictures:
@@ -34,6 +42,8 @@ def fit_model(
 
         earlier = StoredModel(None) if given.model is None else given.model.stored
         stored = StoredModel(grader, earlier.feature_names or table.feature_names or None)
+        stored.quantity, stored.description = quantity or earlier.quantity, description
+        stored.repeatability = _inherited_repeatability(given.model, grader, references)
         # A starter's references are generated, so their names and pictures give nobody away.
         is_starter = given.model is not None and given.model.path is None
         blanks = [""] * (len(grader.reference_grades_) - len(references.rows))
@@ -45,6 +55,16 @@ def fit_model(
         with run.writing(output) as file:
             write_model(stored, file)
     return {"model": str(output)} | _facts(grader, references)
+
+
+def _inherited_repeatability(
+    earlier: OpenModel | None, adapted: ImageGrader, references: References
+) -> float | None:
+    """Where adapting spreads the grades out, it spreads those of one eye's photographs as well."""
+    if earlier is None or earlier.stored.repeatability is None:
+        return None
+    before, after = (each.predict(references.measured).std() for each in (earlier.grader, adapted))
+    return earlier.stored.repeatability * float(after / before if after > before > 0 else 1)
 
 
 def _facts(grader: ImageGrader, references: References) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +10,15 @@ from typing import Any
 
 from srcl._common.output import InputFiles, atomic_write
 from srcl._common.run import CommandRun
-from srcl.batch._csv import Sheet, check_csv_name
+from srcl.batch._change import compare_eyes
+from srcl.batch._csv import Line, Record, Sheet, check_csv_name
 from srcl.batch._measurements import input_keys
 from srcl.batch._models import OpenModel, suit_options
+from srcl.batch._reviewed import apply_reviews
+from srcl.batch._reviews import ReviewStore
 from srcl.batch._run import GradingRun, Outputs
 from srcl.batch._table import GradeTable
+from srcl.batch._visits import NO_COLUMN
 from srcl.batch._worker import GradeWorker
 from srcl.io.tables import Rows, TableOptions, read_inputs
 
@@ -46,8 +50,12 @@ def grade_batch(
     with ExitStack() as locks:
         grading = GradingRun.open(table, worker, outputs, run, locks)
         items = list(map(table.item, rows, input_keys(rows, run)))
+        for item, cells in zip(items, _named_columns(tables, reading), strict=True):
+            item.record |= cells
         grading.assess(grading.plan(items))
         sheet, caveats = grading.finish(items)
+        replaced = {item.line for item in items if item.line and item.is_replaced}
+        notes += bring_up_to_date(sheet, table, model, replaced)
         if outputs.grades is not None:
             replaces = run.overwrite or run.resume
             with atomic_write(outputs.grades, inputs=run.inputs, overwrite=replaces) as file:
@@ -55,9 +63,32 @@ def grade_batch(
         grading.journal.clear()
         if grading.report is not None:
             inputs = InputFiles([*files, outputs.grades])
-            grading.report.write(sheet.records(), model.stored, caveats + notes, inputs)
+            grading.report.write(sheet, model, caveats + notes, inputs)
     is_complete = not (grading.n_failed or any(each.unlisted for each in tables))
     return Graded(sheet, caveats + notes, grading.n_failed, is_complete)
+
+
+def bring_up_to_date(
+    sheet: Sheet, table: GradeTable, model: OpenModel, replaced: Set[Line] = frozenset()
+) -> list[str]:
+    """Put in any new reviews, and compare the grades as they then stand. Return what to warn of."""
+    if table.path is not None:
+        replaced = replaced | apply_reviews(sheet, ReviewStore(table.path), model.grader)
+    notes = compare_eyes(sheet, model.repeatability, replaced)
+    table.add_columns(sheet)
+    return notes
+
+
+def _named_columns(tables: list[Rows], reading: TableOptions) -> Iterator[Record]:
+    """Each row says which columns the options named, so that later commands need not be told."""
+    given = {"group_column": reading.group_column, "visit_column": reading.visit_column}
+    for table in tables:
+        cells = {
+            option: table.header(name) if name else NO_COLUMN
+            for option, name in given.items()
+            if name is not None and table.headers
+        }
+        yield from [cells] * len(table.rows)
 
 
 def _table_for(
@@ -73,14 +104,13 @@ def _table_for(
             "--outlines needs starter:disc, or a model fitted with --masks or --cups."
         )
     settings = {
-        "model": f"sha256:{model.stored.checksum[:12]}",
+        "model": model.name,
         "confidence": worker.options["confidence"],
         "referral_threshold": worker.options["threshold"],
         "referral_sensitivity": worker.options["sensitivity"],
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    has_names = any(isinstance(each, str) for each in model.classes or ())
-    return GradeTable(outputs.grades, worker.columns, given, has_names)
+    return GradeTable(outputs.grades, worker.columns, given, model.has_class_names)
 
 
 def _read(

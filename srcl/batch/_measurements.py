@@ -7,6 +7,7 @@ import io
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from srcl._common.batch import run_batch
 from srcl._common.resume import content_key, digest
 from srcl._common.run import CommandRun
+from srcl.batch._csv import Record
 from srcl.features import Measurement
 from srcl.features.disc._frame import DiscFrame
 from srcl.grading.image_grader import ImageGrader
@@ -76,6 +78,12 @@ def input_keys(rows: list[Row], run: CommandRun) -> list[str | None]:
         return [key for each in outcomes for key in each.value or [None] * len(each.item)]
 
 
+def photograph_of(record: Record) -> str | None:
+    """Return the part of a row's key that depends on its photograph alone."""
+    key = record.get("key") or ""
+    return key.removeprefix(KEY_PREFIX).partition("-")[0] if key.startswith(KEY_PREFIX) else None
+
+
 def _key(row: Row) -> str | None:
     if row.vector is not None:  # Two patients may well have the same numbers.
         return KEY_PREFIX + digest(row.vector.tobytes(), row.is_named and row.name)
@@ -83,11 +91,16 @@ def _key(row: Row) -> str | None:
         if row.file is None or not row.file.is_file():
             return None
         photograph = content_key([row.file])
-        masks = [file and content_key([file]) for file in (row.mask, row.cup)]
+        masks = [_mask_key(mask) for mask in (row.mask, row.cup)]
     except OSError:
         return None
     given = f"-{digest(masks, row.eye)}" if row.eye or any(masks) else ""
     return f"{KEY_PREFIX}{photograph}{given}"
+
+
+def _mask_key(mask: object) -> str | None:
+    """A reviewer's outline is no file."""
+    return None if mask is None else content_key([mask]) if isinstance(mask, Path) else repr(mask)
 
 
 def _split(items: list[Item], size: int) -> list[list[Item]]:

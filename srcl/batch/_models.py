@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from srcl.batch._change import STARTER_REPEATABILITY
 from srcl.grading.image_grader import ImageGrader, as_grader
 from srcl.grading.tasks import Task
 from srcl.io import StoredModel, read_model
@@ -14,12 +17,33 @@ from srcl.io.tables import Rows, TableOptions
 
 Classes = Sequence[str | float] | None
 
+_STARTER_DESCRIPTION = "no camera or graders in particular"
+
 
 @dataclass(frozen=True)
 class OpenModel:
     stored: StoredModel
     grader: ImageGrader
     path: Path | None  # None for a model that comes with srcl.
+
+    @property
+    def name(self) -> str:
+        return model_name(self.stored.checksum)
+
+    @property
+    def repeatability(self) -> float | None:
+        """Where the file states none, two grades are taken to stray as each does from the truth.
+
+        That errs toward a wide limit, as much of an error is the same in both photographs.
+        """
+        errors = self.grader.calibration_errors_
+        if self.stored.repeatability or not self.grader.calibration_.can_promise(0.9):
+            return self.stored.repeatability
+        return float(1.96 * np.sqrt(2 * np.mean(errors**2))) if self.grader.calibrated_ else None
+
+    @property
+    def has_class_names(self) -> bool:
+        return any(isinstance(each, str) for each in self.classes or ())
 
     @property
     def task(self) -> Task:
@@ -55,7 +79,15 @@ def open_model(name: Path | str) -> OpenModel:
     except TypeError:
         kind = type(stored.estimator).__name__
         raise ValueError(f"{name} holds a {kind}, which does not grade.") from None
-    return OpenModel(stored, grader, name if isinstance(name, Path) else None)
+    if isinstance(name, Path):
+        return OpenModel(stored, grader, name)
+    stored.description, stored.repeatability = _STARTER_DESCRIPTION, STARTER_REPEATABILITY
+    return OpenModel(stored, grader, None)
+
+
+def model_name(checksum: str) -> str:
+    """Return what a table of grades calls a model."""
+    return f"sha256:{checksum[:12]}"
 
 
 def suit_options(options: TableOptions, task: Task) -> TableOptions:

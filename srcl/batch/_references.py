@@ -21,6 +21,7 @@ from srcl._common.run import CommandRun, warn
 from srcl._common.text import list_problems, some_of
 from srcl.batch._measurements import as_json, from_json, in_parts, input_keys, measure, source_of
 from srcl.batch._models import OpenModel, suit_options
+from srcl.batch._reviewed_references import holds_model_grades, read_reviewed
 from srcl.features import DiscFeatures, Measurement
 from srcl.grading.image_grader import ImageGrader
 from srcl.grading.tasks import TASKS
@@ -86,10 +87,17 @@ class ReferenceTable:
         return cls(path, model.grader, options, seed, model)
 
     def read(
-        self, run: CommandRun, outputs: Sequence[Path | None], *, is_fitting: bool = True
+        self,
+        run: CommandRun,
+        outputs: Sequence[Path | None],
+        *,
+        is_fitting: bool = True,
+        is_testing: bool = False,
     ) -> Rows:
         """Read the table, say how it was understood, and make sure of the outputs."""
-        if self.model is None:
+        if self.grader._task.takes_pictures and holds_model_grades(self.path, self.options):
+            table = read_reviewed(self.path, self.options, is_testing=is_testing)
+        elif self.model is None:
             table = read_references(
                 self.path, self.options, features=not self.grader._task.takes_pictures
             )
@@ -125,7 +133,7 @@ class ReferenceTable:
                 self._grade_from_cups(rows, found)
             chosen = replace(table, rows=rows, notes=[])
             usable = usable_rows(chosen, self.options)
-            measured = [found[row.number][0] for row in usable]
+            measured = [replace(found[row.number][0], saw_model=row.saw_model) for row in usable]
             for note in chosen.notes + _doubts(usable, measured, table.unit):
                 _note(table, note)
             yield References(

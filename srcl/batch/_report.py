@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import srcl
+from srcl._common.journal import Journal, journal_of
 from srcl._common.output import InputFiles
 from srcl._common.resume import KeptError, Ledger, Made, Origin, content_key, digest
 from srcl._common.run import CommandRun
-from srcl.batch._csv import Record
+from srcl.batch._csv import Record, Sheet
+from srcl.batch._measurements import photograph_of
+from srcl.batch._models import OpenModel
+from srcl.batch._reviewed import standing
+from srcl.batch._reviews import ReviewStore
 from srcl.batch._table import GradeTable
-from srcl.io import StoredModel
+from srcl.batch._visits import describe_visits
 
 
 @dataclass(frozen=True)
@@ -27,7 +33,7 @@ class Report:
         if self.run.overwrite or not self.path.exists():
             return
         made = self.ledger.find(self.path)
-        if made is None or made.origin != self._origin or not has_rows:
+        if made is None or made.origin != _origin(self.path, self.table) or not has_rows:
             cause = f"there is no record that it was made for {self.table.path}"
             raise KeptError(f"Cannot resume {self.path}: {cause}")
         if made.content != content_key([self.path]):
@@ -39,44 +45,60 @@ class Report:
     def keep_details(self, record: Record, details: Record | None) -> None:
         self.ledger.journal.record(_name(record), details)
 
+    def last_warnings(self) -> list[str]:
+        return list(self.ledger.journal.recall("warnings") or ())
+
     def write(
-        self, records: list[Record], model: StoredModel, warnings: list[str], inputs: InputFiles
+        self, sheet: Sheet, model: OpenModel, warnings: list[str], inputs: InputFiles
     ) -> None:
         self.check(has_rows=True)  # A person may have edited it during the run.
         srcl.io.write_report(
             self.path,
-            self._with_details(records),
-            model,
+            self._with_details(sheet),
+            model.stored,
             warnings=warnings,
-            threshold=self.table.settings.get("referral_threshold"),
-            sensitivity=self.table.settings.get("referral_sensitivity"),
-            columns=[name for name in records[0] if name not in self.table.own_columns],
+            threshold=sheet.first("referral_threshold"),
+            sensitivity=sheet.first("referral_sensitivity"),
+            columns=[name for name in sheet.columns if name and name not in self.table.own_columns],
             inputs=inputs,
             overwrite=self.run.overwrite or self.run.resume,
         )
-        self.ledger.add(self.path, Made(self._origin, content_key([self.path])))
+        self.ledger.add(self.path, Made(_origin(self.path, self.table), content_key([self.path])))
+        if warnings != self.last_warnings():
+            self.ledger.journal.record("warnings", warnings)
 
-    @property
-    def _origin(self) -> Origin:
-        name = self.table.path and self.table.path.name
-        return Origin(digest(self.table.spell(self.path.resolve()), name), {})
-
-    def _with_details(self, records: list[Record]) -> Iterator[Record]:
+    def _with_details(self, sheet: Sheet) -> Iterator[Record]:
         """Yield the rows as they stand, in which a person may have typed or erased anything."""
         blank: Record = dict.fromkeys(self.table.assessed_columns) | {"warnings": [], "caveats": []}
-        for record in records:
+        visits = describe_visits(sheet)
+        store = self.table.path and ReviewStore(self.table.path)
+        reviews = store.latest() if store else {}
+        for line, record in zip(sheet.lines, sheet.records(), strict=True):
             words = {
                 name: None
                 for name in self.table.number_columns
                 if isinstance(record.get(name), str)
             }
-            row = blank | record | words
+            row = blank | record | words | {"_visit": visits.get(line)}
             if row["low"] is None or row["high"] is None:
                 row["confidence"] = None
-            if row["grade"] is None:
+            if row["grade"] is None and not row.get("ungradable"):
                 yield row | {"error": row["error"] or f"its grade is {record['grade'] or 'empty'}"}
-            else:
-                yield row | {"error": None} | (self.ledger.journal.recall(_name(record)) or {})
+                continue
+            row |= {"error": None} | (self.ledger.journal.recall(_name(record)) or {})
+            if store and (own := standing(reviews.get(photograph_of(record) or "", []))):
+                row |= store.drawing(own[-1])
+            yield row
+
+
+def is_report_of(path: Path, table: GradeTable) -> bool:
+    with closing(Journal(journal_of(path))) as journal:
+        made = Ledger(journal, path).find(path)
+    return path.is_file() and made is not None and made.origin == _origin(path, table)
+
+
+def _origin(report: Path, table: GradeTable) -> Origin:
+    return Origin(digest(table.spell(report.resolve()), table.path and table.path.name), {})
 
 
 def _name(record: Record) -> str:

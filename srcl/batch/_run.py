@@ -10,9 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import srcl
 from srcl._common.batch import Outcome, say
 from srcl._common.journal import Journal, open_journal
 from srcl._common.resume import KeptError, Origin, digest, open_ledger
@@ -116,7 +113,6 @@ class GradingRun:
         """Return the table with this run's rows, and all that holds for it as a whole."""
         sheet = self._finished()  # A person may have saved it since the run began.
         self.table.add(sheet, items)
-        _add_eye_differences(items)
         found = self.worker.grader.batch_warnings(self._compared, **self.worker.options)
         new = [line for line in sheet.lines if line.text is None and not line.values["error"]]
         said = {text for line in new for text in line.values["caveats"]}
@@ -234,21 +230,3 @@ def _is_same_grade(earlier: dict[str, Any], record: dict[str, Any]) -> bool:
     return isinstance(grade, int | float) and math.isclose(
         grade, record["grade"], rel_tol=_SAME_GRADE
     )
-
-
-def _add_eye_differences(items: list[Item]) -> None:
-    seen = [(item.row, item.line) for item in items if item.row and item.row.visit and item.line]
-    eyes = [row.eye or line.values.get("eye") for row, line in seen]
-    eyes = [eye if eye in ("right", "left") else None for eye in eyes]
-    if not any(eyes):
-        return
-    grades = [line.values.get("grade") for _, line in seen]
-    differences = srcl.eye_difference(
-        [grade if isinstance(grade, int | float) else np.nan for grade in grades],
-        eyes=eyes,
-        groups=[row.visit for row, _ in seen],
-    )
-    redone = {item.row.visit for item in items if item.row and item.is_replaced}
-    for (row, line), difference in zip(seen, differences, strict=True):
-        cell = {"eye_difference": None if np.isnan(difference) else float(difference)}
-        line.set(cell) if row.visit in redone else line.fill(cell)

@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from srcl._common.resume import KeptError, Origin, relative_path
+from srcl._common.photographs import PHOTOGRAPH_SUFFIXES
+from srcl._common.resume import KeptError, Origin, content_key, relative_path
 from srcl._common.text import printable
+from srcl.batch._change import CHANGE_COLUMNS
 from srcl.batch._csv import Line, Record, Sheet, as_written, table_cells
-from srcl.batch._measurements import KEY_PREFIX
+from srcl.batch._measurements import KEY_PREFIX, photograph_of
+from srcl.batch._reviewed import REVIEW_COLUMNS
 from srcl.io.tables import Row
+from srcl.io.tables._finder import FileFinder, NoSuchFileError
 
 # The columns that hold a run's settings, with the names that users know.
 _SETTINGS = {
@@ -24,17 +28,17 @@ _SETTINGS = {
 }
 # A finished row gains these from a run that is the first to ask for them.
 _LATER_ANSWERS = {"referral_threshold": "probability", "referral_sensitivity": "refer"}
-_ADDED_COLUMNS = (*_LATER_ANSWERS, "eye_difference", "outlines", "found_in", "model", "key")
+_ORIGIN_COLUMNS = (
+    *("outlines", "found_in", "found_mask", "found_cup", "group_column", "visit_column"),
+    *("model", "key"),
+)
+_ADDED_COLUMNS = (
+    *(*_LATER_ANSWERS, "eye_difference", *CHANGE_COLUMNS),
+    *(*REVIEW_COLUMNS, *_ORIGIN_COLUMNS),
+)
 _TEXT_COLUMNS = {
-    "file",
-    "eye",
-    "warnings",
-    "caveats",
-    "error",
-    "outlines",
-    "found_in",
-    "model",
-    "key",
+    *("file", "eye", "source", "ungradable", "warnings", "caveats", "error"),
+    *(*REVIEW_COLUMNS, *_ORIGIN_COLUMNS),
 }
 
 
@@ -97,6 +101,8 @@ class GradeTable:
     def item(self, row: Row, key: str | None) -> Item:
         name, folders = printable(row.name), [self.spell(source) for source in row.sources]
         record = {"file": name, "found_in": folders[0], "key": key}
+        masks = {"found_mask": row.mask, "found_cup": row.cup}
+        record |= {name: self.spell(path.resolve()) for name, path in masks.items() if path}
         record |= {name: value for name, value in self.settings.items() if name != "confidence"}
         places = [self.place({"file": name, "found_in": folder}) for folder in [*folders, None]]
         return Item(record | table_cells(row.cells, self.own_columns), places, row)
@@ -200,6 +206,8 @@ class GradeTable:
     def _complete(self, item: Item, line: Line) -> None:
         record = item.record
         if item.is_replaced:
+            gone = {*REVIEW_COLUMNS, "found_mask", "found_cup"} & line.values.keys()
+            line.set(dict.fromkeys(gone))
             line.set(dict.fromkeys(line.values.keys() & self.own_columns))
             line.set({name: record[name] for name in record if name in self.own_columns})
         elif not item.is_finished:
@@ -228,13 +236,35 @@ class GradeTable:
 
     def place(self, record: Record) -> str:
         """Return what is equal for the spellings of one file's name, or of one table's id."""
-        name = PurePosixPath((record.get("file") or "").replace("\\", "/"))
-        if record.get("found_in") is None:
-            return str(name)
-        folder = self.folder / record["found_in"]
-        # The name of a photograph from a folder holds that folder too.
-        is_repeated = name.parent.name in ("..", os.path.basename(os.path.normpath(folder)))
-        return os.path.normpath(folder / (name.name if is_repeated else name))
+        return _place(record, self.folder)
+
+
+def find_input(
+    record: Record, table: Path, moved: Path | None = None
+) -> tuple[Path, Path | None, Path | None]:
+    """Return the photograph, mask and cup that a row was graded from, unless it was `moved`."""
+    folder = table.resolve().parent
+    file = moved or Path(_place(record, folder))
+    if not file.is_file():  # A table may have spelt its name loosely.
+        finder = FileFinder(folder / (record.get("found_in") or ""), PHOTOGRAPH_SUFFIXES)
+        try:
+            file = finder.find(record.get("file") or "")
+        except NoSuchFileError as error:
+            raise FileNotFoundError(f"The photograph {error}.") from None
+    if content_key([file]) != photograph_of(record):
+        raise ValueError(f"{file} has changed since it was graded.")
+    mask, cup = (record.get(name) and folder / record[name] for name in ("found_mask", "found_cup"))
+    return file, mask, cup
+
+
+def _place(record: Record, start: Path) -> str:
+    name = PurePosixPath((record.get("file") or "").replace("\\", "/"))
+    if record.get("found_in") is None:
+        return str(name)
+    folder = start / record["found_in"]
+    # The name of a photograph from a folder holds that folder too.
+    is_repeated = name.parent.name in ("..", os.path.basename(os.path.normpath(folder)))
+    return os.path.normpath(folder / (name.name if is_repeated else name))
 
 
 def _has_key(record: Record) -> bool:

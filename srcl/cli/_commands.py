@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import sys
 import warnings
 from pathlib import Path
@@ -11,9 +12,11 @@ import click
 
 import srcl
 from srcl._common.commands import CommandGroup, batch_options
+from srcl._common.extras import require
 from srcl._common.run import CommandRun, warn
 from srcl.cli._evaluate import evaluate
 from srcl.cli._options import (
+    EXISTING_FILE,
     MODEL,
     NEW_FILE,
     confidence_option,
@@ -38,7 +41,8 @@ def main(context: click.Context) -> None:
 
     \b
       srcl demo
-      srcl grade starter:disc photographs/
+      srcl grade starter:disc photographs/ -o grades.csv
+      srcl review grades.csv
       srcl evaluate grades.csv --task disc
       srcl fit grades.csv --task disc -o disc.srcl
       srcl grade disc.srcl photographs/ -o new.csv --report new.html
@@ -57,6 +61,12 @@ def main(context: click.Context) -> None:
     type=MODEL,
     help="Adapt this model, or starter:disc, with 10 or more of your own grades.",
 )
+@click.option("--quantity", metavar="NAME", help="What a grade is called in reports.")
+@click.option(
+    "--description",
+    metavar="TEXT",
+    help="Which camera and graders the model is for. srcl info and reports show it.",
+)
 @click.option("--keep-names", is_flag=True, help="Store the references' file names, for reports.")
 @click.option(
     "--keep-thumbnails", is_flag=True, help="Store small pictures of the references, for reports."
@@ -72,6 +82,8 @@ def fit(
     start: Path | str | None,
     keep_names: bool,
     keep_thumbnails: bool,
+    quantity: str | None,
+    description: str | None,
     **options: Any,
 ) -> None:
     """Make a model from a table of graded references, or from outlined photographs.
@@ -79,7 +91,8 @@ def fit(
     TABLE is a CSV or XLSX file with the columns file and grade, and optionally group, eye, mask,
     cup and split. Rows whose split is test are left out. An empty column name, as in
     --split-column=, ignores that column. With masks of the disc and cup no grades are needed,
-    and TABLE may be a folder of photographs.
+    and TABLE may be a folder of photographs. Of a table that srcl grade wrote, it takes the rows
+    that were reviewed.
 
     \b
       srcl fit grades.csv --task texture -o model.srcl
@@ -93,7 +106,13 @@ def fit(
     run = CommandRun.take(options)
     references = take_references(table, start, options)
     facts = fit_model(
-        references, output, run, keep_names=keep_names, keep_thumbnails=keep_thumbnails
+        references,
+        output,
+        run,
+        keep_names=keep_names,
+        keep_thumbnails=keep_thumbnails,
+        quantity=quantity,
+        description=description,
     )
     lowest, highest = facts["grade_range"]
     run.tell(
@@ -129,7 +148,7 @@ def fit(
 @click.option(
     "--visit-column",
     metavar="NAME",
-    help="The column of visits, within which a patient's eyes are compared.  "
+    help="The column of visits, for the change of each eye and the difference of a pair.  "
     "[default: visit, date, ...]",
 )
 @overwrite_option
@@ -188,6 +207,61 @@ def grade(
     )
     if not graded.is_complete:
         sys.exit(1)
+
+
+@main.command()
+@click.argument("table", metavar="GRADES.csv", type=EXISTING_FILE)
+@click.option(
+    "--reviewer",
+    default=getpass.getuser,
+    metavar="NAME",
+    help="Who reviews. The page can change it.  [default: your login name]",
+)
+@click.option("--model", type=MODEL, help="The model that gave the grades, if it is not near them.")
+@click.option("--report", type=EXISTING_FILE, help="Their report, if it is not near them.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]"
+)
+@click.option("--no-browser", is_flag=True, help="Print the page's link, and do not open it.")
+def review(
+    table: Path,
+    reviewer: str,
+    model: Path | str | None,
+    report: Path | None,
+    port: int,
+    no_browser: bool,
+) -> None:
+    """Outline, correct or accept the grades of srcl grade, in a browser on this machine.
+
+    Reviews go into the table and its report, and srcl fit makes a model of your clinic from them.
+    The model and the report are sought in the table's folder, in the working folder, and in the
+    folders just below those.
+
+    \b
+      srcl grade starter:disc photographs/ -o grades.csv
+      srcl review grades.csv
+      srcl fit grades.csv --from starter:disc -o clinic.srcl
+    """
+    for module in ("flask", "waitress"):
+        require(module, '"srcl[review]"', "srcl review")
+    from srcl.review._server import serve
+    from srcl.review._study import Study
+
+    if not serve(Study(table, model), report, reviewer, port, browser=not no_browser):
+        sys.exit(1)
+
+
+@main.command()
+@click.argument("model", type=MODEL)
+@click.option("--json", "as_json", is_flag=True, help="Print the facts as JSON.")
+def info(model: Path | str, as_json: bool) -> None:
+    """Say what a model grades, from how many references, how well, and for which camera."""
+    from srcl.batch._models import open_model
+    from srcl.cli._info import describe, model_facts
+
+    run, facts = CommandRun(as_json=as_json), model_facts(open_model(model))
+    run.tell(describe(facts))
+    run.emit(facts)
 
 
 main.add_command(evaluate)

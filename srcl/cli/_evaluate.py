@@ -27,6 +27,7 @@ from srcl.cli._options import (
 
 if TYPE_CHECKING:
     from srcl._common.run import CommandRun
+    from srcl.batch._models import OpenModel
     from srcl.evaluation import Evaluation
     from srcl.io.tables import Rows
 
@@ -140,7 +141,7 @@ def evaluate(
     given = take_references(table, model, options)
     needs_threshold = None if diagnosis_column else sensitivity
     grade = read_referral(threshold, needs_threshold, given.options.classes)
-    rows = given.read(run, [output, plot, report], is_fitting=model is None)
+    rows = given.read(run, [output, plot, report], is_fitting=model is None, is_testing=True)
 
     # Whatever can be refused is refused before the photographs are read.
     columns = [rows.header(name) for name in by]
@@ -169,7 +170,8 @@ def evaluate(
         evaluation["warnings"][:0] = rows.notes  # They have been printed, and go in the report.
         if not run.as_json:
             click.echo(f"{evaluation}\n")
-        _write(evaluation, replace(rows, rows=references.rows), run, output, plot, report)
+        tested = replace(rows, rows=references.rows)
+        _write(evaluation, tested, run, output, plot, report, given.model)
     run.emit(evaluation)
 
 
@@ -180,6 +182,7 @@ def _write(
     output: Path | None,
     plot: Path | None,
     report: Path | None,
+    model: OpenModel | None,
 ) -> None:
     from srcl.batch._csv import write_csv
     from srcl.cli._evaluation_columns import with_other_columns
@@ -200,6 +203,8 @@ def _write(
             images=[row.file for row in rows],
             masks=[row.mask for row in rows],
             eyes=[row.eye for row in rows],
+            quantity=model.stored.quantity if model else None,
+            description=model.stored.description if model else None,
             inputs=run.inputs,
             overwrite=run.overwrite,
         )

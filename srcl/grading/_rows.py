@@ -77,6 +77,7 @@ class RowFormat:
             (True, ["low", "high", "confidence"]),
             (self.threshold is not None, ["probability"]),
             (self.cut is not None, ["refer"]),
+            (True, ["source", "model_grade", "ungradable"]),
             (task.has_disc, _DISC_COLUMNS),
             (self.grader.reference_cups_ is not None, CUP_COLUMNS),
             (task.has_disc, _QUALITY_COLUMNS),
@@ -102,6 +103,7 @@ class RowFormat:
             numbers["is_reference"] = (space.match_references(vectors) >= 0).tolist()
         for index, (item, cup) in enumerate(zip(measured, cups, strict=True)):
             row = {name: values[index] for name, values in numbers.items()}
+            row |= {"source": "model", "model_grade": row["grade"]}
             row["warnings"] = [*item.warnings, *coded.doubts[index]]
             row["caveats"] = self.caveats + self.grader._framing_caveats([item])
             if self.details:

@@ -16,6 +16,7 @@ import pydicom.examples
 import pytest
 from click.testing import CliRunner
 from PIL import Image
+from review_cases import Reviewer
 from scipy.io import savemat
 
 import kpca_nlm.cli
@@ -54,7 +55,16 @@ def needs_an_absent_package(block):
     return any(name in imported and not find_spec(name) for name in NOT_TEST_DEPENDENCIES)
 
 
+def review_briefly(table):
+    reviewer = Reviewer(table)
+    for number, entry in enumerate(reviewer.calibrate[:12]):
+        reviewer.outline(entry, 0.3 + 0.04 * number)
+    assert reviewer.stop() == []
+
+
 def run_command(program, command, *arguments):
+    if command == "review":  # It would wait for a person.
+        return review_briefly(*arguments)
     if "-o" in arguments and "--resume" not in arguments:  # A page may show two ways to one file.
         output = Path(arguments[arguments.index("-o") + 1])
         if output.is_file():

@@ -13,6 +13,7 @@ import srcl
 
 LAYERS = [
     {"cli", "__main__", "_napari"},
+    {"review"},
     {"batch"},
     {"_starters", "_comparison"},
     {"io", "plot"},

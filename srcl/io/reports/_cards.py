@@ -69,8 +69,14 @@ class Scale:
     is_ratio: bool = False
 
     @classmethod
-    def of(cls, grader: ImageGrader, classes: Mapping[str, float] | None = None) -> Self:
-        """Return the scale of a fitted grader; `classes` replaces its own."""
+    def of(
+        cls,
+        grader: ImageGrader,
+        classes: Mapping[str, float] | None = None,
+        *,
+        quantity: str | None = None,
+    ) -> Self:
+        """Return the scale of a fitted grader; `classes` and `quantity` replace its own."""
         task = grader._task
         if classes is None and grader.grade_classes_:
             classes = dict(
@@ -78,12 +84,16 @@ class Scale:
             )
         if classes:
             ticks = [(float(grade), name) for name, grade in classes.items()]
-            return cls("grade" if task.has_disc else task.quantity, ticks, is_named=True)
+            return cls(
+                quantity or ("grade" if task.has_disc else task.quantity), ticks, is_named=True
+            )
         if all(map(math.isfinite, task.grade_range)):
             values = np.linspace(*task.grade_range, 11).round(9).tolist()
         else:
             values = _round_ticks(min(grader.reference_grades_), max(grader.reference_grades_))
-        return cls(task.quantity, [(v, f"{v:z.9g}") for v in values], is_ratio=task.has_disc)
+        return cls(
+            quantity or task.quantity, [(v, f"{v:z.9g}") for v in values], is_ratio=task.has_disc
+        )
 
     @property
     def ends(self) -> tuple[float, float]:
@@ -98,6 +108,10 @@ class Scale:
         low, high = self.ends
         decimals = min(max(2 - math.floor(math.log10(high - low) + 1e-9), 0), 12)
         return f"{grade:z.{decimals}f}"
+
+    def format_change(self, change: float) -> str:
+        size = self.format(abs(change))
+        return size if float(size) == 0 else ("+" if change > 0 else "\N{MINUS SIGN}") + size
 
     def name(self, grade: float) -> str:
         return dict(self.ticks).get(grade, f"{grade:g}")
@@ -129,7 +143,7 @@ class Overlay:
 def draw_overlay(row: Mapping[str, Any], scale: Scale) -> Overlay | None:
     """Carry a row's outlines from the photograph's pixels onto its close-up."""
     box = (row.get("pictures") or {}).get("closeup_box")
-    if box is None or row.get("disc_contour") is None:
+    if box is None or row.get("disc_contour") is None or row["grade"] is None:
         return None
     corner, opposite = np.reshape(box, (2, 2))
     outlines, callipers = {}, {}

@@ -23,6 +23,8 @@ def write_evaluation_report(
     images: Iterable[Any] | None = None,
     masks: Iterable[Any] | None = None,
     eyes: Iterable[str | None] | None = None,
+    quantity: str | None = None,
+    description: str | None = None,
     inputs: Inputs = (),
     overwrite: bool = True,
 ) -> None:
@@ -36,6 +38,8 @@ def write_evaluation_report(
     images, masks, eyes : sequence, optional
         The photographs that were evaluated, all of them and in the same order. Only those with the
         largest errors are read, to be shown.
+    quantity, description : str, optional
+        What a grade is called, and which camera and graders the model is for.
     inputs : iterable of str or path-like, optional
         Files that must not be replaced. The page is no more open to others than they are.
     overwrite : bool, default=True
@@ -54,7 +58,9 @@ def write_evaluation_report(
     """
     grader, classes = evaluation.model, evaluation["classes"]
     scale = Scale.of(
-        grader, dict(zip(classes["names"], classes["grades"], strict=True)) if classes else {}
+        grader,
+        dict(zip(classes["names"], classes["grades"], strict=True)) if classes else {},
+        quantity=quantity,
     )
     worst = [_as_shown(row, evaluation) for row in evaluation.worst.values()]
     if images is not None and grader._task.takes_pictures:
@@ -68,6 +74,7 @@ def write_evaluation_report(
             file,
             evaluation=evaluation,
             scale=scale,
+            description=description,
             notices=evaluation["warnings"],
             design=describe_design(evaluation),
             headlines=_headlines(evaluation),

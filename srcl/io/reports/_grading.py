@@ -24,6 +24,7 @@ from srcl.io.reports._paths import without_local_paths
 from srcl.io.reports._summary import BatchSummary
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+={0,2}")
+_SEARCHED = ("eye", "class", "error", "ungradable", "reviewer", "review_note")
 
 
 def write_report(
@@ -79,7 +80,7 @@ def write_report(
     """
     stored = model if isinstance(model, StoredModel) else StoredModel(model)
     grader = as_grader(stored.estimator)
-    scale, calibrated = Scale.of(grader), grader.calibrated_
+    scale, calibrated = Scale.of(grader, quantity=stored.quantity), grader.calibrated_
     if threshold is not None:
         threshold = as_threshold(threshold, grader.grade_classes_, UNLIMITED)
     cut = None
@@ -124,6 +125,7 @@ def write_report(
             threshold=threshold,
             sensitivity=sensitivity,
             checksum=stored.checksum,
+            description=stored.description,
             thumbnails={i: thumbnails[i] for i in sorted(used) if i in thumbnails},
             store=store,
             index=index,
@@ -135,7 +137,7 @@ def write_report(
 def _index_entry(row: Mapping[str, Any], scale: Scale) -> dict[str, Any]:
     """Return what the page's script needs to sort and filter a row without its card."""
     grade, difference = row["grade"], row.get("eye_difference")
-    texts = [*row["facts"].values(), *row["warnings"], *map(row.get, ("eye", "class", "error"))]
+    texts = [*row["facts"].values(), *row["warnings"], *map(row.get, _SEARCHED)]
     search = "\n".join(str(text) for text in texts if text is not None)
     return {
         "file": printable(without_local_paths(str(row["file"]))),
@@ -145,5 +147,10 @@ def _index_entry(row: Mapping[str, Any], scale: Scale) -> dict[str, Any]:
         "refer": None if row.get("refer") is None else int(row["refer"]),
         "difference": None if difference is None else abs(difference),
         "warned": bool(row["warnings"]),
+        "ungradable": grade is None and bool(row.get("ungradable")),
+        "reviewed": row.get("source") == "reviewer",
+        "changed": row.get("changed") == 1,
+        "change": None if row.get("change") is None else scale.format_change(row["change"]),
+        "visit": row.get("_visit"),
         "search": printable(without_local_paths(search)),
     }

@@ -26,12 +26,16 @@ class Highlight(NamedTuple):
     file: str
     whose: str  # The patient and the eye, as far as they are known.
     is_warned: bool
+    is_reviewed: bool
 
 
 class BatchSummary:
     def __init__(self, scale: Scale) -> None:
         self.scale = scale
         self.n_rows = self.n_failed = self.n_warned = self.n_referred = 0
+        self.n_ungradable = self.n_reviewed = self.n_changed = 0
+        self.ungradable: list[tuple[int, str, str, str]] = []  # The first few, with the reason.
+        self.has_patients = self.has_changes = False
         self.has_chances = self.has_referrals = self.has_outlines = self.has_pairs = False
         self.bars = [[0, 0] for _ in range(_N_BARS)]  # Not referred, and referred.
         self.classes: Counter[str] = Counter()
@@ -40,7 +44,7 @@ class BatchSummary:
 
     @property
     def n_graded(self) -> int:
-        return self.n_rows - self.n_failed
+        return self.n_rows - self.n_failed - self.n_ungradable
 
     @property
     def highest(self) -> list[Highlight]:
@@ -50,12 +54,23 @@ class BatchSummary:
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.n_rows += 1
+        self.n_reviewed += row.get("source") == "reviewer"
+        self.has_patients |= row.get("_visit") is not None
+        self.has_referrals |= row.get("refer") is not None
+        if row["grade"] is None and row.get("ungradable"):
+            self.n_ungradable += 1
+            if len(self.ungradable) < _N_HIGHEST:
+                self.ungradable.append(
+                    (self.n_rows - 1, row["file"], _whose(row), row["ungradable"])
+                )
+            return
         if row["grade"] is None:
             self.n_failed += 1
             return
         refer, chance = int(row.get("refer") or 0), row.get("probability")
         self.n_referred += refer
-        self.has_referrals |= row.get("refer") is not None
+        self.n_changed += row.get("changed") == 1
+        self.has_changes |= row.get("changed") is not None
         self.has_chances |= chance is not None
         self.has_outlines |= row.get("disc_contour") is not None and bool(row.get("pictures"))
         self.has_pairs |= row.get("eye_difference") is not None
@@ -68,7 +83,13 @@ class BatchSummary:
         if row.get("class") is not None:
             self.classes[str(row["class"])] += 1
         urgency = refer, chance or 0, row["grade"], 1 - self.n_rows
-        highlight = Highlight(*urgency, row["file"], _whose(row), bool(row["warnings"]))
+        highlight = Highlight(
+            *urgency,
+            row["file"],
+            _whose(row),
+            bool(row["warnings"]),
+            row.get("source") == "reviewer",
+        )
         self._highest = heapq.nlargest(_N_HIGHEST, [*self._highest, highlight])
 
 

@@ -33,6 +33,7 @@ class Row:
     cells: dict[str, str] = field(default_factory=dict)  # The text of all but the features.
     sources: tuple[Path, ...] = ()  # Where the name was found, or all where it was sought in vain.
     is_named: bool = True
+    saw_model: bool = False  # Its grade was given with a model's answer in view.
     ungradable: str | None = None  # Why its grade cannot be used.
     unreadable: str | None = None  # Why its photograph, mask or features cannot.
     faults: tuple[str, ...] = ()  # What else is wrong. No option skips a row for these.

@@ -14,22 +14,31 @@ const cardsInPage = new Map([...main.children].map((card) => [Number(card.datase
 const loadedCards = new Map();
 const loadedParts = new Map();
 const names = new Intl.Collator(undefined, { numeric: true });
-let chosen = rows;
+const patients = new Map();
+let chosen = rows; // Rows or, by patient, lists of rows.
 let page = 0;
 let latestDrawing = 0;
 
 rows.forEach((row, number) => {
   row.number = number;
   row.search = `${row.file}\n${row.search}`.toLowerCase();
+  // A row without a patient stands alone.
+  const patient = row.visit?.patient ?? row;
+  if (!patients.has(patient)) patients.set(patient, []);
+  row.ofPatient = patients.get(patient);
+  row.ofPatient.push(row);
 });
 
 const FILTERS = {
   all: () => true,
   graded: (row) => row.grade !== null,
-  refer: (row) => row.refer === 1,
+  refer: (row) => row.refer === 1 && !row.ungradable,
   spared: (row) => row.refer === 0,
   warned: (row) => row.warned,
-  failed: (row) => row.grade === null,
+  changed: (row) => row.changed,
+  reviewed: (row) => row.reviewed,
+  ungradable: (row) => row.ungradable,
+  failed: (row) => row.grade === null && !row.ungradable,
 };
 
 // Rows without the value come last, in either direction.
@@ -76,6 +85,36 @@ function cardWithoutPart(row) {
   return card;
 }
 
+function element(name, className, ...children) {
+  const made = Object.assign(document.createElement(name), { className });
+  made.append(...children);
+  return made;
+}
+
+// Every close-up frames its disc alike, so the visits are at one scale whatever the camera.
+async function visitOf(row) {
+  const frame = (await cardOf(row)).querySelector(".frame")?.cloneNode(true) ?? "";
+  const grade = element("button", "link", row.shown ?? (row.ungradable ? "Ungradable" : "Not graded"));
+  grade.dataset.open = row.number;
+  grade.title = row.file;
+  const change = element("span", row.changed ? "badge check" : "quiet", row.change ?? "", row.changed ? " changed" : "");
+  const badges = [row.refer === 1 && element("span", "badge refer", "Refer"), row.reviewed && element("span", "badge reviewed", "Reviewed")];
+  return element("figure", "", frame, element("div", "title", grade, change, ...badges.filter(Boolean)));
+}
+
+async function cardOfPatient(own) {
+  if (!own[0].visit) return cardOf(own[0]);
+  const figures = new Map(await Promise.all(own.map(async (row) => [row, await visitOf(row)])));
+  const days = new Map(own.map(({ visit }) => [visit.place, visit.day]).sort((a, b) => a[0] - b[0]));
+  const table = element("table", "", element("tr", "", element("td", ""), ...[...days.values()].map((day) => element("th", "", day))));
+  for (const [eye, title] of [["right", "Right eye"], ["left", "Left eye"], [null, ""]]) {
+    const ofEye = own.filter(({ visit }) => visit.eye === eye);
+    const cell = (place) => element("td", "", ...ofEye.filter(({ visit }) => visit.place === place).map((row) => figures.get(row)));
+    if (ofEye.length) table.append(element("tr", "", element("th", "", title), ...[...days.keys()].map(cell)));
+  }
+  return element("article", "card patient", element("h3", "", "Patient ", element("bdi", "", own[0].visit.name)), table);
+}
+
 function choose() {
   const words = fields.search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const [from, to] = [fields.from.valueAsNumber, fields.to.valueAsNumber];
@@ -86,6 +125,7 @@ function choose() {
     .filter(FILTERS[fields.show.value])
     .filter((row) => inRange(row) && words.every((word) => row.search.includes(word)))
     .sort(ORDERS[fields.sort.value]);
+  if (fields.patients?.checked) chosen = [...new Set(chosen.map((row) => row.ofPatient))];
 }
 
 async function draw(wantedPage) {
@@ -106,7 +146,7 @@ async function draw(wantedPage) {
   }
   const drawing = ++latestDrawing;
   main.ariaBusy = "true";
-  const cards = await Promise.all(shown.map(cardOf));
+  const cards = await Promise.all(shown.map(fields.patients?.checked ? cardOfPatient : cardOf));
   if (drawing !== latestDrawing) return;
   main.replaceChildren(...cards);
   main.ariaBusy = "false";
@@ -140,11 +180,13 @@ document.addEventListener("click", async ({ target }) => {
     if (list.getBoundingClientRect().top < 0) list.scrollIntoView();
   } else if (show) {
     resetFilters(show);
+    if (fields.patients) fields.patients.checked = show === "changed";
     if (show === "refer") fields.sort.value = "chance";
     await refresh();
     list.scrollIntoView();
   } else if (open) {
     resetFilters("all");
+    if (fields.patients) fields.patients.checked = false;
     choose();
     await draw(chosen.indexOf(rows[open]) / fields.size.value);
     main.querySelector(`[data-row="${open}"]`)?.scrollIntoView();

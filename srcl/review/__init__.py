@@ -1,0 +1,1 @@
+"""The local page of ``srcl review``. `_server.serve` is the way in."""
