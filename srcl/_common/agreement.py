@@ -48,6 +48,8 @@ def estimate(
 
 
 def estimate_mean(values: Floats, patients: Patients) -> Estimate:
+    if not np.ptp(values):  # Unlike grades, these have no steps by which another might differ.
+        return Estimate(*[float(values[0])] * 3)
     return estimate(np.zeros_like(values), values, patients)["bias"]
 
 

@@ -39,7 +39,7 @@ def mask_from_points(path: str | os.PathLike[str], shape: tuple[int, ...]) -> ND
 def _read_points(path: Path) -> NDArray[np.float64]:
     if path.stat().st_size > _MOST_BYTES:
         raise ValueError(f"{path.name} is past the limit of {_MOST_BYTES:,} bytes for points")
-    points = []
+    points: list[tuple[float, float]] = []
     for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
         cells = re.findall(r'[^\s;"]+', line)
         if len(cells) != 2:  # So a comma separates, and is no decimal mark.

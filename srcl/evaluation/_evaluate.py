@@ -241,7 +241,7 @@ def _measure(
         grader.features_, _ = fit_features(
             features, inputs.take(known), truth[known], grader.n_jobs
         )
-    regions = inputs.regions()
+    regions: Record = inputs.regions()
     if "masks" in regions and grader._task.has_disc:
         regions.setdefault("cups", regions["masks"])  # A mask of two levels holds its cup.
     return grader.measure(inputs.images, **regions)

@@ -82,7 +82,7 @@ class HeldOutGrades:
         self.grader = copy.copy(self.grader).fit(
             known.images, self.truth[train], groups=self.groups[train], **known.regions()
         )
-        measured = self.grader.measure(inputs.images, **inputs.regions())
+        measured = self.grader.measure(inputs.images, masks=inputs.masks, eyes=inputs.eyes)
         Inputs.of(self.names).refuse_bad(measured)
         return measured
 

@@ -88,6 +88,11 @@ def test_bands_and_columns_match_pandas(eyes):
     assert [each["label"] for each in found["bands"]][::4] == ["below 0.4", "0.7 or more"]
 
 
+def test_a_width_that_never_varies_is_known_exactly():
+    found = score([0.2, 0.5, 0.6], [0.3, 0.5, 0.5], intervals=[[0, 1]] * 3)
+    assert found["intervals"]["mean_width"] == [1, 1]
+
+
 def test_a_column_of_many_values_pools_the_rare_ones(eyes):
     truth, guess, _ = eyes
     strata = score(truth, guess, by={"id": [f"p{i}" for i in range(N)]}, n_resamples=1)["by"]["id"]
