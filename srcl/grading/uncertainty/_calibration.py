@@ -132,7 +132,7 @@ class Calibration:
         assert self.class_grades is not None
         if self.is_measured and self.class_cuts is not None:
             margins = grades[:, None] - self.class_cuts
-            reached = self._allow_for_unseen(expit(self.class_sharpness * margins), margins)
+            reached = self._allow_for_unseen(expit(self._sharpness() * margins), margins)
         else:
             midpoints = (self.class_grades[:-1] + self.class_grades[1:]) / 2
             reached = self._guess(grades[:, None] - midpoints)
@@ -160,6 +160,12 @@ class Calibration:
 
     def _quantile(self, ordered: Floats, share: float) -> float:
         return conformal_quantile(ordered, share, self.patient_size)
+
+    def _sharpness(self) -> float:
+        """A cut between classes is known to about a gap over the root of the patients' number."""
+        assert self.class_grades is not None
+        variance = np.diff(self.class_grades).mean() ** 2 * self.unseen_share
+        return self.class_sharpness / math.sqrt(1 + self.class_sharpness**2 * variance)
 
     def _allow_for_unseen(self, chances: Floats, margins: Floats) -> Floats:
         """Mix in the long tails of a Cauchy curve, for an error beyond either end of the known."""

@@ -33,6 +33,9 @@ _RENAMED = {
 class Format2Calibration(Calibration):
     """Its chances rest on the known errors alone, and with too few cases it guesses a cut."""
 
+    def _sharpness(self) -> float:
+        return self.class_sharpness
+
     def _allow_for_unseen(self, chances: Floats, margins: Floats) -> Floats:
         return chances
 

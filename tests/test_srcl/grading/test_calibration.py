@@ -44,7 +44,8 @@ def test_coverage(n_known, per_patient, confidence):
     options = {"n_new": 200, "per_patient": per_patient}
     runs = [simulate(n_known, np.add, seed=seed, **options) for seed in range(80)]
     coverage = np.mean([held(*run, confidence) for run in runs])
-    assert confidence - 0.015 < coverage < confidence + 0.08
+    # Ranks are whole, which may add one patient's share.
+    assert confidence - 0.015 < coverage < confidence + per_patient / n_known + 0.02
 
 
 def patients_of(rng, n_images, per_patient, *, in_classes, offset):
@@ -74,6 +75,9 @@ def test_a_whole_model_of_ten_patients_keeps_its_word(case):
         found.append(refer[manual >= threshold].mean())
         chances += list(chance)
         reached += list(manual >= threshold)
+        if case == "classes":  # Few images have a low chance of the middle class or above.
+            chances += list(fitted.predict_exceedance(new, 2))
+            reached += list(manual >= 2)
     for shares, level in ((covered, 0.9), (found, 0.7)):
         assert np.mean(shares) > level - 2 * np.std(shares) / np.sqrt(len(shares))
     chances, reached = np.array(chances), np.array(reached)

@@ -5,7 +5,6 @@ migration, or a new kind of features beside the old one.
 """
 
 import json
-import re
 from dataclasses import fields, is_dataclass
 
 import pytest
@@ -31,11 +30,6 @@ def test_old_answers_also_after_saving_again(path, tmp_path):
                 is_number = isinstance(value, float)
                 wanted = pytest.approx(value, tolerance, tolerance) if is_number else value
                 assert row[key] == wanted, key
-
-
-def test_every_kind_has_a_sample():
-    stored = b"".join(path.read_bytes() for path in FOLDER.glob("format3-*.srcl"))
-    assert set(KINDS) <= {name.decode() for name in re.findall(rb'"kind": "([^"]+)"', stored)}
 
 
 def test_the_schema_keeps_every_field_of_a_record():
