@@ -68,20 +68,27 @@ def read_photograph(path: str | os.PathLike[str]) -> NDArray[Any]:
 
 
 def read_reduced(
-    path: str | os.PathLike[str], min_side: int | None
+    path: str | os.PathLike[str], min_side: int | None, *, windowed: bool = False
 ) -> tuple[NDArray[Any], tuple[int, int]]:
     """Do what `read_photograph` does, and return the photograph's full rows and columns too.
 
     A JPEG is decoded at a half, a quarter or an eighth of its size, which is several times as
     fast, so long as its shorter side keeps `min_side` pixels. Other formats come whole.
+
+    With `windowed`, a grey file comes as one channel of numbers in any range that rise toward
+    white, after the window or look-up table that a DICOM file states.
     """
     with _naming(path):
         image = _open(Path(path), min_side=min_side)
-        pixels = _full_range(_only_plane(image), image)
+        pixels = _only_plane(image)
+        is_windowed = windowed and pixels.shape[2] == 1
+        pixels = _through_window(pixels, image) if is_windowed else _full_range(pixels, image)
         if pixels.shape[2] in (2, 4):
             pixels = _over_black(pixels)
     rows, columns = image.full_size if isinstance(image, Picture) else pixels.shape[:2]
-    return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else pixels, (rows, columns)
+    if pixels.shape[2] == 1 and not is_windowed:
+        pixels = np.repeat(pixels, 3, axis=2)
+    return pixels, (rows, columns)
 
 
 def read_mask(path: str | os.PathLike[str]) -> NDArray[np.bool_]:
@@ -202,6 +209,19 @@ def _read_matlab(path: Path) -> NDArray[Any]:
         name = "mask" if "mask" in shapes else next(iter(shapes))
         check_size(shapes[name][0], int(np.prod(shapes[name][1:])), MAX_PIXELS)
         return np.asarray(loadmat(file, variable_names=[name])[name])
+
+
+def _through_window(pixels: NDArray[Any], image: StoredImage) -> NDArray[Any]:
+    if pixels.dtype.kind == "c":
+        raise UnreadableError("The picture holds complex numbers.")
+    if (header := getattr(image, "header", None)) is not None:
+        from pydicom.pixels import apply_modality_lut, apply_voi_lut
+
+        pixels = apply_modality_lut(pixels, header)
+        # Some scanners write an empty window, or one of no width.
+        if header.get("VOILUTSequence") or np.all(header.get("WindowWidth") or 0):
+            pixels = apply_voi_lut(pixels, header)
+    return pixels.astype(np.float32) * (-1 if image.inverted else 1)
 
 
 def _full_range(pixels: NDArray[Any], image: StoredImage) -> NDArray[Any]:

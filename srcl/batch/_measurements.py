@@ -61,8 +61,9 @@ def fault_of(row: Row) -> str:
 
 def in_parts(items: list[Item], grader: ImageGrader) -> tuple[list[list[Item]], str]:
     """Return the parts in which workers take a batch, and what the progress bar calls one."""
-    size, unit = (1, "image") if grader._task.takes_pictures else (_ROWS_AT_ONCE, "batch")
-    return _split(items, size), unit
+    takes_pictures = grader._task.takes_pictures
+    size = getattr(grader.features_, "_pictures_at_once", 1) if takes_pictures else _ROWS_AT_ONCE
+    return _split(items, size), "image" if size == 1 else "batch"
 
 
 def input_keys(rows: list[Row], run: CommandRun) -> list[str | None]:

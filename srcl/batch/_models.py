@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from srcl.batch._change import STARTER_REPEATABILITY
+from srcl.features import EmbeddingFeatures
 from srcl.grading.image_grader import ImageGrader, as_grader
 from srcl.grading.tasks import Task
 from srcl.io import StoredModel, read_model
@@ -62,6 +63,13 @@ class OpenModel:
         features = self.grader.features_
         names = self.stored.feature_names or list(getattr(features, "feature_names_in_", ()))
         return {"features": True, "feature_names": names, "n_features": features.n_features_in_}
+
+    def load_encoder(self, encoder: str | None) -> None:
+        """Fail now for want of the encoder, and not once for each image."""
+        if isinstance(self.grader.features_, EmbeddingFeatures):
+            self.grader.features_.load_encoder(encoder)
+        elif encoder is not None:
+            raise ValueError("This model uses no encoder. Leave out --encoder.")
 
     def check_width(self, table: Rows, options: TableOptions) -> None:
         if table.n_features != (wanted := self.wanted_features.get("n_features", 0)):

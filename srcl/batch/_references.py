@@ -22,7 +22,7 @@ from srcl._common.text import list_problems, some_of
 from srcl.batch._measurements import as_json, from_json, in_parts, input_keys, measure, source_of
 from srcl.batch._models import OpenModel, suit_options
 from srcl.batch._reviewed_references import holds_model_grades, read_reviewed
-from srcl.features import DiscFeatures, Measurement
+from srcl.features import DiscFeatures, EmbeddingFeatures, Measurement
 from srcl.grading.image_grader import ImageGrader
 from srcl.grading.tasks import TASKS
 from srcl.io.models._file import fingerprint
@@ -66,11 +66,21 @@ class ReferenceTable:
 
     @classmethod
     def for_new_model(
-        cls, path: Path, options: TableOptions, task: str, framing: str | None, seed: int
+        cls,
+        path: Path,
+        options: TableOptions,
+        task: str,
+        seed: int,
+        *,
+        framing: str | None,
+        encoder: str | None,
     ) -> ReferenceTable:
         if framing is not None and not TASKS[task].has_disc:
             raise ValueError("--framing goes with --task disc.")
-        features = None if framing is None else DiscFeatures(framing=framing)
+        if encoder is not None and task != "embedding":
+            raise ValueError("--encoder goes with --task embedding.")
+        features: Any = None if encoder is None else EmbeddingFeatures(encoder)
+        features = features if framing is None else DiscFeatures(framing=framing)
         classes: Any = options.classes
         grader = ImageGrader(task, features=features, classes=classes, random_state=seed)
         return cls(path, grader, suit_options(options, TASKS[task]), seed, None)

@@ -20,6 +20,7 @@ from srcl.cli._options import (
     MODEL,
     NEW_FILE,
     confidence_option,
+    encoder_option,
     overwrite_option,
     read_referral,
     reference_options,
@@ -144,6 +145,7 @@ def fit(
 )
 @referral_options
 @confidence_option
+@encoder_option
 @table_options
 @click.option(
     "--visit-column",
@@ -163,6 +165,7 @@ def grade(
     threshold: str | None,
     sensitivity: float | None,
     confidence: float,
+    encoder: str | None,
     **options: Any,
 ) -> None:
     """Grade photographs, folders of them, the rows of a table, or embeddings in an NPY file.
@@ -182,6 +185,7 @@ def grade(
     from srcl.batch._run import Outputs
 
     run, opened = CommandRun.take(options), open_model(model)
+    opened.load_encoder(encoder)
     level = read_referral(threshold, sensitivity, opened.classes)
     asked = {"confidence": confidence, "threshold": level, "sensitivity": sensitivity}
     outputs = Outputs(output, report, outlines)

@@ -59,18 +59,22 @@ def take_references(
     from srcl.batch._references import ReferenceTable
 
     task, seed, framing = options.pop("task"), options.pop("seed"), options.pop("framing")
+    encoder = options.pop("encoder")
     if (path := table or options["image_folder"]) is None:
         raise click.UsageError("Missing argument 'TABLE'.")
     reading = take_table_options(options)
     if model is None:
         if task is None:
             raise click.UsageError("Missing option '--task'.")
-        return ReferenceTable.for_new_model(path, reading, task, framing, seed)
+        return ReferenceTable.for_new_model(
+            path, reading, task, seed, framing=framing, encoder=encoder
+        )
     opened = open_model(model)
     if task not in (None, opened.grader.task):
         raise ValueError(f"The model's task is {opened.grader.task}, not {task}. Leave out --task.")
     if framing is not None:
         raise ValueError("A model keeps the framing that it was fitted with. Leave out --framing.")
+    opened.load_encoder(encoder)
     return ReferenceTable.for_model(path, reading, opened, seed)
 
 
@@ -162,6 +166,13 @@ table_options = _together(
     ),
 )
 
+encoder_option = click.option(
+    "--encoder",
+    metavar="NAME_OR_FOLDER",
+    help="For the task embedding: a name on the Hugging Face hub, which is downloaded once, or a "
+    "folder.  [default: the model's own, or facebook/dinov2-small]",
+)
+
 reference_options = _together(
     click.option(
         "--grade-column",
@@ -208,6 +219,7 @@ reference_options = _together(
         help="For --task disc: pictures without a mask show the whole fundus, or are tight crops "
         "of the disc to be used as they are.  [default: find the disc in either]",
     ),
+    encoder_option,
     click.option(
         "--seed",
         type=click.IntRange(0, 2**32 - 1),
@@ -221,8 +233,8 @@ task_option = click.option(
     "--task",
     type=click.Choice(list(TASKS), case_sensitive=False),
     help="disc: cup-to-disc ratio in fundus photographs. lens: cataract in slit-lamp photographs. "
-    "texture: any picture, by its texture. table: rows of numbers, such as embeddings.  "
-    "[required, unless a model is given]",
+    "texture: any picture, by its texture. embedding: any picture, by a pretrained encoder. "
+    "table: rows of numbers.  [required, unless a model is given]",
 )
 
 table_argument = click.argument(

@@ -1,5 +1,6 @@
 """Images in, feature vectors out."""
 
+from ._embedding import EmbeddingFeatures
 from ._measurement import Measurement
 from ._words import BagOfWords
 from .disc._locator import locate_disc
@@ -10,6 +11,7 @@ from .lens._transformer import LensFeatures
 __all__ = [
     "BagOfWords",
     "DiscFeatures",
+    "EmbeddingFeatures",
     "LensFeatures",
     "Measurement",
     "locate_disc",

@@ -62,6 +62,7 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
     """A transformer from images to vectors that can also say what it found in each image."""
 
     n_jobs: int | None
+    _pictures_at_once = 1  # How many a command hands to a worker.
 
     def fit(
         self,

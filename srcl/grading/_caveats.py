@@ -21,6 +21,11 @@ UNLIKE_BATCH = (
     "its grades may be biased and their intervals too narrow. Adapt the model to 10 or more of "
     "your own grades."
 )
+NO_BETTER_THAN_GUESSING = (
+    "This model is no better than guessing: on held-out references, giving every image the median "
+    "grade errs about as little. Do not rely on its grades. Check that each grade belongs to its "
+    "image, add references, or try other features, as with the task embedding."
+)
 _FRAMINGS = {
     "mask": "a mask",
     "crop": "the picture taken as a crop",
@@ -50,6 +55,17 @@ def model_caveats(
             f"promise a sensitivity of {cut.sensitivity:g}{outcome}."
         )
     return caveats
+
+
+def guessing_caveats(calibration: Calibration) -> list[str]:
+    """Say if the gain over the median grade is one that chance could give."""
+    manual = calibration.manual
+    if len(manual) < 2 or not np.ptp(manual):
+        return []
+    gains = np.abs(manual - np.median(manual)) - np.abs(manual - calibration.held_out.predicted)
+    # A patient's images may all err alike, so they count as one.
+    standard_error = gains.std(ddof=1) * np.sqrt(calibration.patient_size / len(gains))
+    return [] if gains.mean() > standard_error else [NO_BETTER_THAN_GUESSING]
 
 
 def framing_caveats(measured: Sequence[Measurement], usual: Sequence[str]) -> list[str]:

@@ -15,17 +15,18 @@ from sklearn.utils import Tags, check_random_state
 from srcl._common.checks import as_group_codes, check_choice
 from srcl._common.rounding import ceiling
 from srcl._runtime import effective_n_jobs, one_blas_thread, run_tasks
-from srcl.features import DiscFeatures
+from srcl.features import DiscFeatures, EmbeddingFeatures
 from srcl.features._inputs import Inputs
 from srcl.features._measurement import Measurement
 from srcl.features._measuring import fit_features, measure
 from srcl.features._table import TableFeatures
 from srcl.features._warn import warn_user
-from srcl.grading._caveats import framing_caveats, model_caveats
+from srcl.grading._caveats import framing_caveats, guessing_caveats, model_caveats
 from srcl.grading._coding import Coded
 from srcl.grading._copies import count_once, find_copies, join_groups
 from srcl.grading._grader import Eyes, Grader, Images, Masks
 from srcl.grading._grades import Classes, as_numbers, check_classes, complete_grades, infer_classes
+from srcl.grading._guide import guided_coder
 from srcl.grading._pipelines import UNSUPERVISED, can_explain, fit_with_groups, unwrap, with_threads
 from srcl.grading.coding._distances import Floats
 from srcl.grading.cups._outlines import Outlines, mean_cups, outline
@@ -61,17 +62,19 @@ class ImageGrader(Grader):
 
     Parameters
     ----------
-    task : {"disc", "lens", "texture", "table"}, optional
+    task : {"disc", "lens", "texture", "embedding", "table"}, optional
         Chooses the default features and the grade's range: `DiscFeatures` for the cup-to-disc
         ratio of a fundus photograph, `LensFeatures` for cataract in a slit-lamp photograph,
-        `BagOfWords` for texture, and none for rows of numbers. It is needed without `features`.
+        `BagOfWords` for texture, `EmbeddingFeatures` for any picture, and none for rows of numbers.
+        It is needed without `features`.
     features : transformer, optional
         Any scikit-learn transformer from a sequence of images to rows of numbers. It gets the
         grades only if it cannot be fitted without them, and is then fitted again in each of five
         folds, so that the intervals stay honest.
     regressor : estimator, optional
-        `SRCLRegressorCV` by default. Any scikit-learn regressor will do, though `explain` needs
-        one of this package's, alone or at the end of a pipeline or a search.
+        `SRCLRegressorCV` by default, or for embeddings an `SRCLRegressor` that a ridge regression
+        guides. Any scikit-learn regressor will do, though `explain` needs one of this package's,
+        alone or at the end of a pipeline or a search.
     classes : sequence of str or of numbers, optional
         Ordinal classes, from lowest to highest. Names stand for the grades 0, 1, 2 and so on.
         Without it, grades that are all whole numbers, of 12 values at most, are taken as classes.
@@ -179,6 +182,7 @@ class ImageGrader(Grader):
             fitted._read_examples(inputs, grades, groups), inputs if saw_grades else None
         )
         vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
+        warn_user(*guessing_caveats(self.calibration_))
         return self
 
     @one_blas_thread()
@@ -218,6 +222,7 @@ class ImageGrader(Grader):
         saw_model = [item.saw_model for item in local.measured]
         adapted = self._adapt(local.vectors, local.grades, local.groups, tuner, saw_model)
         adapted._note(local.measured, self.reference_cups_, len(self.reference_grades_))
+        warn_user(*guessing_caveats(adapted.calibration_))
         return adapted
 
     @one_blas_thread()
@@ -416,9 +421,11 @@ class ImageGrader(Grader):
         return task.make_features(self.random_state) if self.features is None else self.features
 
     def _new_regressor(self) -> Any:
-        if self.regressor is None:
-            return self._default_regressor()
-        return with_threads(clone(self.regressor), self.n_jobs)
+        if self.regressor is not None:
+            return with_threads(clone(self.regressor), self.n_jobs)
+        if isinstance(self.features_, EmbeddingFeatures):
+            return guided_coder(self.features_.blocks_, self.n_jobs)
+        return self._default_regressor()
 
     def _default_regressor(self) -> SRCLRegressorCV:
         is_pixels = isinstance(self.features_, DiscFeatures) and self.features_.kind == "pixels"

@@ -59,6 +59,7 @@ TASKS: Mapping[str, Task] = MappingProxyType(
         "disc": Task("DiscFeatures", "vertical cup-to-disc ratio", (0.0, 1.0), has_disc=True),
         "lens": Task("LensFeatures", "nuclear cataract grade", (0.0, math.inf), ceiling=True),
         "texture": Task("BagOfWords"),
+        "embedding": Task("EmbeddingFeatures"),
         "table": Task("_table.TableFeatures", takes_pictures=False),
     }
 )

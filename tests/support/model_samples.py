@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 from skimage.data import retina
 from sklearn import decomposition, preprocessing
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -82,6 +83,14 @@ def by_words(task, transformer):
     return grader.fit(known.images, known.grades)
 
 
+def embedding():
+    known = datasets.make_slit_lamp(8, random_state=0)
+    grader = srcl.ImageGrader("embedding", features=features.EmbeddingFeatures(FOLDER / "encoder"))
+    grader.fit(known.images, known.grades)
+    grader.features.encoder = grader.features_.encoder = grader.features_.encoder_ = "tiny/encoder"
+    return grader
+
+
 # A name ends with the task whose inputs the model is asked about.
 SAMPLES = {
     "regressor-table": regressor,
@@ -97,6 +106,7 @@ SAMPLES = {
     "format2-disc": lambda: srcl.load(FOLDER / "format2-starter-disc.srcl"),
     "lens": lambda: by_words("lens", features.LensFeatures(3, size=64)),
     "texture": lambda: by_words("texture", features.BagOfWords(4, size=48)),
+    "embedding-texture": embedding,
     "transformer-texture": lambda: features.BagOfWords(4, size=48).fit(inputs("texture")[0]),
 }
 
@@ -115,6 +125,9 @@ def inputs(task):
 def answers(model, name):
     """Return a row of all that the model says about each input."""
     images, regions = inputs(name.rpartition("-")[2])
+    if "embedding" in name:
+        pytest.importorskip("transformers")
+        model.features_.load_encoder(FOLDER / "encoder")
     if isinstance(model, Pipeline):
         model, images = model[-1], model[:-1].transform(images)
     if isinstance(model, srcl.SRCLRegressor):

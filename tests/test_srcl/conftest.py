@@ -3,6 +3,7 @@ import shutil
 import numpy as np
 import pytest
 from command_helpers import N, run, write_study, write_table
+from encoders import save_encoder
 
 from srcl import datasets
 
@@ -40,3 +41,9 @@ def numbers(tmp_path, monkeypatch):
     rows = [(f"s{i}", y[i], groups[i], *X[i]) for i in range(40)]
     write_table("n.csv", ["id", "grade", "patient", "a", "b", "c"], rows)
     return X, y, groups
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny encoder. A test that takes it is skipped without PyTorch."""
+    return save_encoder(tmp_path_factory.mktemp("encoder"))

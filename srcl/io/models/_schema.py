@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
 
+from srcl.grading._guide import Guide
 from srcl.grading._pipelines import DECOMPOSITIONS, SCALERS, Projection
 from srcl.grading.image_grader import ImageGrader
 from srcl.grading.regressor import SRCLRegressor
@@ -69,6 +70,9 @@ KINDS = {
     "regressor": Kind(SRCLRegressor, _REFERENCES | _COLUMNS | _PENALTIES | _SCALES),
     "blend": Kind(AdaptedRegressor, _BLEND),
     "projection": Kind(Projection, _COLUMNS),
+    "guide": Kind(
+        Guide, _COLUMNS | _same("mean scale places coefficients keys held_out_scores", "_")
+    ),
     "calibration": Kind(Calibration, _CALIBRATION),
     "error model": Kind(ErrorModel, _ERROR_MODEL | _SIGNS),
     "held-out grades": Kind(HeldOut, _same("rows predicted")),
