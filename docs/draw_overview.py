@@ -32,7 +32,7 @@ def draw_despeckling(figure):
 
 def draw_grading(figure):
     figure.suptitle("srcl grades from examples", fontweight="bold")
-    starter, photograph = srcl.read_starter("disc"), retina()
+    starter, photograph = srcl.io.read_model("starter:disc"), retina()
     [row] = starter.estimator.assess([photograph], details=True, warn=False)
     disc, references = figure.subplots(1, 2)
     show(disc, photograph, f"A photograph: cup-to-disc ratio {row['grade']:.2f}")

@@ -3,4 +3,4 @@
 import lazy_loader as _lazy_loader
 
 __getattr__, __dir__, __all__ = _lazy_loader.attach_stub(__name__, __file__)
-__version__ = "0.2.0"
+__version__ = "0.3.0"
