@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 from origa_eyes import (
     column,
-    dice,
+    cup_dice,
     error_and_r,
     field,
     grades_of,
@@ -19,6 +19,7 @@ from origa_eyes import (
     new_grader,
     print_table,
     read_set,
+    rim_agreement,
 )
 from scipy.stats import binomtest
 from sklearn.metrics import roc_auc_score
@@ -93,22 +94,19 @@ def print_methods(known, tested, n_jobs):
     print_table(["method", "paper", "50x50 pixels", "profiles"], cells.values())
 
 
-def grade_split(known, tested, kind, n_jobs):
+def grade_split(known, tested, kind, settings):
     """Return the default model of the known eyes, and its rows for the tested ones."""
     known = [eye for eye in known if getattr(eye, kind).error is None]
-    grader = new_grader(n_jobs=n_jobs).fit(field(known, kind), field(known, "grade"))
+    grader = new_grader().set_params(**settings).fit(field(known, kind), field(known, "grade"))
     measured = field(tested, kind)
     rows = grader.assess(
         measured, threshold=THRESHOLD, sensitivity=SENSITIVITY, details=True, warn=False
     )
-    if grader.reference_cups_ is not None:
-        for row, item, eye in zip(rows, measured, tested, strict=True):
-            row["dice"] = dice(grader.predict_outlines([item])[0].cup, eye.cup)
     return grader, rows
 
 
-def print_default(title, splits, kind, n_jobs):
-    graders, parts = zip(*(grade_split(*split, kind, n_jobs) for split in splits), strict=True)
+def print_default(title, splits, kind, **settings):
+    graders, parts = zip(*(grade_split(*split, kind, settings) for split in splits), strict=True)
     rows, tested = [row for part in parts for row in part], [e for _, new in splits for e in new]
     truth = np.array(field(tested, "grade"))
     grades = grades_of(rows, graders[0].reference_grades_.mean())
@@ -128,14 +126,14 @@ def print_default(title, splits, kind, n_jobs):
         "Inside the 90% interval": f"{is_covered(rows, truth).mean():.1%}",
         "Width of that interval": f"{np.nanmean(column(rows, 'high') - column(rows, 'low')):.2f}",
         "Weight on the six references shown": f"{np.median(shares):.0%}",
-        "Refused": str(sum(row["error"] is not None for row in rows)),
+        "With no grade": str(sum(row["grade"] is None for row in rows)),
         "Refused or warned of": f"{np.mean([bool(x['error'] or x['warnings']) for x in rows]):.1%}",
     }
-    if "dice" in rows[0]:
-        results["Dice of the cup"] = f"{column(rows, 'dice').mean():.4f}"
+    results["Dice of the cup"] = f"{cup_dice(rows, tested):.3f}"
+    results["r of lower less upper rim"] = f"{rim_agreement(rows, tested):.2f}"
     print_table(["given", title], results.items())
-    graded = np.array([row["error"] is None for row in rows])
-    rows = [row for row in rows if row["error"] is None]
+    graded = np.array([row["grade"] is not None for row in rows])
+    rows = [row for row in rows if row["grade"] is not None]
     print_bands(rows, truth[graded])
     print_referral(rows, truth[graded])
 
@@ -175,7 +173,7 @@ def print_referral(rows, truth):
 
 
 def print_search(name, eyes):
-    overlaps = np.array(field(eyes, "disc_dice"))
+    overlaps = np.array([eye.outlined.disc_dice for eye in eyes])
     clean, blurred = (
         np.mean([bool(item.error or item.warnings) for item in field(eyes, kind)])
         for kind in ("located", "blurred")
@@ -203,8 +201,10 @@ def main():
         tested = read_set("B", arguments)
         print_search("B", tested)
         splits = [(known, tested)]
-    print_default("disc outline and eye side", splits, "outlined", arguments.jobs)
-    print_default("the photograph alone", splits, "located", arguments.jobs)
+    print_default("disc outline and eye side", splits, "outlined", n_jobs=arguments.jobs)
+    print_default("the photograph alone", splits, "located", n_jobs=arguments.jobs)
+    if arguments.finetune:
+        print_default("fine-tuned", splits, "outlined", n_jobs=arguments.jobs, finetune=True)
     if not arguments.only_a:
         truth = np.array(field(tested, "grade"))
         guess = np.abs(truth - np.mean(field(known, "grade"))).mean()

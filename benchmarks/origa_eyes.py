@@ -13,6 +13,8 @@ from srcl import ImageGrader
 from srcl._runtime import run_tasks
 from srcl.datasets import load_origa
 from srcl.features import DiscFeatures, Measurement
+from srcl.features.disc._cup import dice
+from srcl.grading.cups._outlines import measure_cup
 from srcl.metrics import summarize
 
 BLUR = 0.08  # Sigma, as a share of the disc's width.
@@ -25,14 +27,13 @@ class Eye(NamedTuple):
     pixels: Measurement
     located: Measurement  # From the photograph alone.
     blurred: Measurement
-    disc_dice: float
-    cup: np.ndarray  # The expert's, as indices into the flattened photograph.
 
 
 def make_parser(description):
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     parser.add_argument("origa", type=Path, help="a copy of ORIGA, as load_origa describes")
     parser.add_argument("--only-a", action="store_true", help="test within set A; never read B")
+    parser.add_argument("--finetune", action="store_true", help="also fine-tune; needs PyTorch")
     parser.add_argument("--cache", type=Path, help="a folder that keeps features for the next run")
     parser.add_argument("--jobs", type=int, default=-1, help="threads (default: all cores)")
     return parser
@@ -69,13 +70,26 @@ def measure(origa, row, default, paper):
     [outlined] = default.measure([image], masks=[disc], cups=[cup], eyes=[side])
     [pixels] = paper.measure([image], masks=[disc], eyes=[side])
     located, blurred = default.measure([image, soft])
-    overlap = 0.0 if located.error else dice(located.frame.disc_mask(), np.flatnonzero(disc))
-    truth = origa.grades[row], origa.glaucoma[row]
-    return Eye(*truth, outlined, pixels, located, blurred, overlap, np.flatnonzero(cup))
+    return Eye(origa.grades[row], origa.glaucoma[row], outlined, pixels, located, blurred)
 
 
-def dice(mask, true_indices):
-    return 2 * mask.ravel()[true_indices].sum() / (np.count_nonzero(mask) + len(true_indices))
+def cup_dice(rows, eyes):
+    """Return the mean overlap with the experts' cups. A row with no cup counts as 0."""
+    return np.mean(
+        [
+            dice(eye.outlined.cup, eye.outlined.frame.to_frame(row["cup_contour"]))
+            if row["cup_contour"]
+            else 0
+            for row, eye in zip(rows, eyes, strict=True)
+        ]
+    )
+
+
+def rim_agreement(rows, eyes):
+    """Return r between the experts and the rows, of the lower rim less the upper."""
+    drawn = [measure_cup(eye.outlined.cup, eye.outlined.frame) for eye in eyes]
+    gaps = [column(each, "rim_inferior") - column(each, "rim_superior") for each in (rows, drawn)]
+    return np.corrcoef(np.nan_to_num(gaps))[0, 1]
 
 
 def field(eyes, name):
@@ -88,7 +102,7 @@ def column(rows, name):
 
 
 def grades_of(rows, guess):
-    """A photograph that was refused counts as a guess, so that refusing earns nothing."""
+    """A photograph with no grade counts as a guess, so that refusing earns nothing."""
     return np.nan_to_num(column(rows, "grade"), nan=guess)
 
 

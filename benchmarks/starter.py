@@ -1,18 +1,19 @@
-"""Print the figures of docs/starter.md: the starter, its adaptation, and the batch warning.
+"""Print the figures of docs/starter.md: the starter, its adaptation, and other cameras.
 
-    python benchmarks/starter.py ORIGA_FOLDER ACRIMA_FOLDER DRIVE_FOLDER
+    python benchmarks/starter.py ORIGA ACRIMA DRIVE [--finetune] [--csdi FOLDER]
 
 ACRIMA's files are named Im*_ACRIMA.jpg, with _g_ for glaucoma. DRIVE's are NN_test.tif and
-NN_training.tif.
+NN_training.tif. CSDI's folder is as cataract.py takes it.
 """
 
+import csv
 import warnings
 from pathlib import Path
 
 import numpy as np
 from origa_eyes import (
     column,
-    dice,
+    cup_dice,
     error_and_r,
     field,
     grades_of,
@@ -21,6 +22,7 @@ from origa_eyes import (
     new_grader,
     print_table,
     read_set,
+    rim_agreement,
 )
 from sklearn.metrics import roc_auc_score
 
@@ -28,22 +30,21 @@ import srcl
 from srcl.datasets import make_discs
 
 BATCH, N_BATCHES = 40, 100
-DRAWS = {10: 10, 20: 30, 50: 5}  # By the number of local grades.
+N_LOCAL, N_DRAWS = 20, 10
+DENSE_CATARACT, MILD_CATARACT = 8.5, 5
 
 
 def print_starter(starter, eyes):
     truth, lines = np.array(field(eyes, "grade")), []
     for title, kind in (("The photograph alone", "located"), ("Disc outline", "outlined")):
-        measured = field(eyes, kind)
-        grades = grades_of(starter.assess(measured, warn=False), starter.reference_grades_.mean())
-        overlaps = [
-            0 if item.error else dice(starter.predict_outlines([item])[0].cup, eye.cup)
-            for item, eye in zip(measured, eyes, strict=True)
-        ]
+        rows = starter.assess(field(eyes, kind), details=True, warn=False)
+        grades = grades_of(rows, starter.reference_grades_.mean())
         errors, auc = grades - truth, roc_auc_score(field(eyes, "glaucoma"), grades)
         figures = f"{errors.mean():+.3f}", f"{np.quantile(np.abs(errors), 0.9):.2f}", f"{auc:.3f}"
-        lines.append([title, *error_and_r(truth, grades), *figures, f"{np.mean(overlaps):.3f}"])
-    header = "given, error, r, bias, 90% of errors under, glaucoma AUC, Dice of the cup"
+        cups = f"{cup_dice(rows, eyes):.3f}", f"{rim_agreement(rows, eyes):.2f}"
+        n_ungradable = str(sum(bool(row["ungradable"]) for row in rows))
+        lines.append([title, *error_and_r(truth, grades), *figures, *cups, n_ungradable])
+    header = "given, error, r, bias, 90% of errors under, glaucoma AUC, Dice, rims, ungradable"
     print_table(header.split(", "), lines)
 
 
@@ -59,27 +60,37 @@ def print_generated(starter):
     )
 
 
-def print_adapted(starter, known, tested):
-    """Without `tested`, each draw is tested on the rest of `known`."""
-    lines = []
-    for count, n_draws in DRAWS.items():
-        rng, figures = np.random.default_rng(count), []
-        for _ in range(n_draws):
-            shuffled = [known[row] for row in rng.permutation(len(known))]
-            local, new = shuffled[:count], tested or shuffled[count:]
-            references = field(local, "outlined"), field(local, "grade")
-            measured, truth = field(new, "outlined"), np.array(field(new, "grade"))
-            rows = starter.adapt(*references).assess(measured, warn=False)
-            alone = new_grader().fit(*references).predict(measured)
-            errors = np.abs([column(rows, "grade") - truth, alone - truth]).mean(axis=1)
-            width = np.mean(column(rows, "high") - column(rows, "low"))
-            figures.append([*errors, is_covered(rows, truth).mean(), width])
-        adapted, alone, covered, width = np.mean(figures, axis=0)
-        worst = np.max(figures, axis=0)[0]
-        cells = f"{adapted:.4f}", f"{worst:.4f}", f"{covered:.1%}", f"{width:.2f}", f"{alone:.4f}"
-        lines.append([str(count), str(n_draws), *cells])
-    header = "local grades, draws, error, worst draw, inside the interval, width, grades alone"
-    print_table(header.split(", "), lines)
+def print_adapted(starter, known, tested, others, *, finetune):
+    """Each draw has the experts' discs, cups and grades."""
+    rng, figures, noticed = np.random.default_rng(N_LOCAL), [], []
+    measured, truth = field(tested, "outlined"), np.array(field(tested, "grade"))
+    for _ in range(N_DRAWS):
+        local = [known[row] for row in rng.permutation(len(known))[:N_LOCAL]]
+        model = starter.adapt(field(local, "outlined"), field(local, "grade"), finetune=finetune)
+        rows = model.assess(measured, details=True, other_camera=False, warn=False)
+        errors = grades_of(rows, np.mean(field(local, "grade"))) - truth
+        width = np.nanmean(column(rows, "high") - column(rows, "low"))
+        is_tuned, covered = model.features_.weights_ is not None, is_covered(rows, truth).mean()
+        figures.append([np.abs(errors).mean(), covered, width, cup_dice(rows, tested), is_tuned])
+        noticed.append([model.is_other_camera(each) for each in others.values()])
+    error, covered, width, overlap, kept = np.mean(figures, axis=0)
+    print(
+        f"Adapted on {N_LOCAL} with {finetune=}, kept in {kept:.0%}: error {error:.4f}, "
+        f"at worst {np.max(figures, axis=0)[0]:.4f}; the interval holds {covered:.1%} and is "
+        f"{width:.3f} wide; Dice {overlap:.3f}.\n"
+        f"Of {N_DRAWS} models, these call a set another camera's:",
+        dict(zip(others, np.sum(noticed, axis=0).tolist(), strict=True)),
+        flush=True,
+    )
+
+
+def print_ungradable(starter, folder):
+    with (folder / "grades.csv").open() as file:
+        table = list(csv.DictReader(file))
+    rows = starter.assess([folder / row["file"] for row in table], warn=False)
+    scores, flags = column(table, "grade"), np.array([bool(row["ungradable"]) for row in rows])
+    for name, among in (("dense", scores >= DENSE_CATARACT), ("mild", scores < MILD_CATARACT)):
+        print(f"CSDI, {name} cataract: {flags[among].sum()} of {among.sum()} are ungradable.")
 
 
 def print_other_cameras(starter, others, is_glaucoma):
@@ -87,8 +98,8 @@ def print_other_cameras(starter, others, is_glaucoma):
         rows = starter.assess(measured, warn=False)
         grades = grades_of(rows, starter.reference_grades_.mean())
         print(
-            f"{name}: of {len(rows)}, {sum(item.error is not None for item in measured)} are "
-            f"refused and {sum(bool(item.warnings) for item in measured)} warned of. The grades "
+            f"{name}: of {len(rows)}, {sum(row['grade'] is None for row in rows)} get "
+            f"no grade and {sum(bool(item.warnings) for item in measured)} a warning. The grades "
             f"have mean {grades.mean():.2f} and deviation {grades.std():.2f}."
         )
         if name == "ACRIMA":
@@ -105,7 +116,7 @@ def print_batch_warnings(known, sets):
         batches = (
             [measured[i] for i in rng.permutation(len(measured))[:BATCH]] for _ in range(draws)
         )
-        lines.append([name, f"{sum(map(bool, map(grader.batch_warnings, batches)))} of {draws}"])
+        lines.append([name, f"{sum(map(grader.is_other_camera, batches))} of {draws}"])
     print_table([f"batches of {BATCH} from", "called unlike the references of set A"], lines)
 
 
@@ -113,6 +124,7 @@ def main():
     parser = make_parser(__doc__)
     parser.add_argument("acrima", type=Path)
     parser.add_argument("drive", type=Path)
+    parser.add_argument("--csdi", type=Path)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
     starter = srcl.starter("disc").set_params(n_jobs=arguments.jobs)
@@ -125,11 +137,14 @@ def main():
     print_starter(starter, tested or known)
     print_generated(starter)
     print_other_cameras(starter, others, ["_g_" in path.name for path in acrima])
+    if arguments.csdi:
+        print_ungradable(starter, arguments.csdi)
     if tested is None:
-        print_batch_warnings(known[:220], others | {"ORIGA": field(known[220:], "located")})
-    else:
-        print_batch_warnings(known, others | {"ORIGA B": field(tested, "located")})
-    print_adapted(starter, known, tested)
+        known, tested = known[:220], known[220:]
+    others["ORIGA"] = field(tested, "located")
+    print_batch_warnings(known, others)
+    for finetune in (False, True)[: 1 + arguments.finetune]:
+        print_adapted(starter, known, tested, others, finetune=finetune)
 
 
 if __name__ == "__main__":

@@ -78,5 +78,5 @@ def _facts(grader: ImageGrader, references: References) -> dict[str, Any]:
         "tuning_mae": float(np.nanmean(errors)) if np.isfinite(errors).any() else None,
         "settings": getattr(grader.regressor_, "best_params_", {}),
         "classes": grader.grade_classes_,
-        "has_outlines": grader.reference_cups_ is not None,
+        "has_outlines": grader.draws_cups,
     }

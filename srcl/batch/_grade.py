@@ -98,10 +98,9 @@ def _table_for(
     check_csv_name(outputs.grades)
     if run.resume and outputs.grades is None:
         raise ValueError("--resume needs the output of the earlier run, given with -o.")
-    if outputs.outlines and model.grader.reference_cups_ is None:
+    if outputs.outlines and not model.grader.draws_cups:
         raise ValueError(
-            "This model draws no outlines, as it was fitted without masks of the cup. "
-            "--outlines needs starter:disc, or a model fitted with --masks or --cups."
+            "This model draws no outlines: --outlines needs one of the task disc, with no classes."
         )
     settings = {
         "model": model.name,

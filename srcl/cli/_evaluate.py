@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from srcl._common.run import CommandRun
     from srcl.batch._models import OpenModel
     from srcl.evaluation import Evaluation
-    from srcl.io.tables import Rows
+    from srcl.grading.image_grader import ImageGrader
+    from srcl.io.tables import Row, Rows
 
 
 def _read_bands(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
@@ -45,6 +46,11 @@ def _read_bands(_context: click.Context, _option: click.Parameter, text: str | N
 @table_argument
 @task_option
 @click.option("--model", type=MODEL, help="Measure this model as it is: a file, or starter:disc.")
+@click.option(
+    "--against",
+    type=MODEL,
+    help="Compare with this model on the same rows, with a paired interval.",
+)
 @click.option("-o", "--output", type=NEW_FILE, help="Write each held-out grade to this CSV file.")
 @click.option("--plot", type=NEW_FILE, help="Draw the agreement and Bland-Altman plots here.")
 @click.option(
@@ -97,6 +103,7 @@ def _read_bands(_context: click.Context, _option: click.Parameter, text: str | N
 def evaluate(
     table: Path | None,
     model: Path | str | None,
+    against: Path | str | None,
     output: Path | None,
     plot: Path | None,
     report: Path | None,
@@ -122,11 +129,12 @@ def evaluate(
       srcl evaluate grades.csv --task texture -o held-out.csv --plot agreement.png
       srcl evaluate study.xlsx --task disc --threshold 0.7 --sensitivity 0.9 \\
           --by camera --diagnosis-column glaucoma --report study.html
-      srcl evaluate study.xlsx --model starter:disc
+      srcl evaluate study.xlsx --model clinic.srcl --against starter:disc
     """
     import srcl.evaluation
     from srcl._common.run import CommandRun
     from srcl.batch._csv import check_csv_name
+    from srcl.batch._models import open_model
     from srcl.cli._evaluation_columns import check_folds, read_diagnoses, read_study
     from srcl.cli._figures import check_picture_name
 
@@ -146,6 +154,14 @@ def evaluate(
     # Whatever can be refused is refused before the photographs are read.
     columns = [rows.header(name) for name in by]
     diagnoses = read_diagnoses(rows, diagnosis_column, positive) if diagnosis_column else None
+    other = None if against is None else open_model(against)
+    if other is not None:
+        run.claim([output, plot, report], [given.path, model, against, *rows.files])
+        names = other.stored.feature_names or rows.feature_names
+        if other.grader.task != given.grader.task or list(names or ()) != list(
+            rows.feature_names or ()
+        ):
+            raise ValueError(f"--against needs a model of the same task and features: {against}.")
     wanted = rows.rows
     if model is None:
         check_folds(wanted, folds)
@@ -157,6 +173,7 @@ def evaluate(
             references.measured,
             references.grades,
             **read_study(references.rows, rows.grader_names, columns, diagnoses),
+            against=other and _grades_of(other.grader, references.rows, run),
             n_folds=folds,
             confidence=confidence,
             bands=bands,
@@ -173,6 +190,14 @@ def evaluate(
         tested = replace(rows, rows=references.rows)
         _write(evaluation, tested, run, output, plot, report, given.model)
     run.emit(evaluation)
+
+
+def _grades_of(grader: ImageGrader, rows: list[Row], run: CommandRun) -> Any:
+    """Another model may have other features, so it reads the rows for itself."""
+    from srcl.batch._measurements import measure
+
+    measured = measure(grader.set_params(n_jobs=run.n_jobs), rows, pictures=False)
+    return grader.predict(measured)
 
 
 def _write(

@@ -20,7 +20,7 @@ def model_facts(model: OpenModel) -> dict[str, Any]:
         "quantity": model.stored.quantity or model.task.quantity,
         "description": model.stored.description,
         "classes": grader.grade_classes_,
-        "has_outlines": grader.reference_cups_ is not None,
+        "has_outlines": grader.draws_cups,
         "n_references": len(grades),
         "grade_range": [grades.min().item(), grades.max().item()],
         "calibrated": grader.calibrated_,

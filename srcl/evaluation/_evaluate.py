@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
 from srcl._common.batch import progress_bar
 from srcl._common.checks import as_grades, check_confidence
@@ -84,6 +85,7 @@ def evaluate(
     diagnosis: ArrayLike | None = None,
     sensitivity: float | None = None,
     graders: NamedColumns | None = None,
+    against: Any = None,
     n_resamples: int = 2000,
     n_jobs: int | None = None,
     random_state: Seed = 0,
@@ -127,6 +129,9 @@ def evaluate(
         `referral_cut`. With `diagnosis` alone it is set on the other patients, by default for 0.9.
     graders : dict or DataFrame, optional
         Each grader's own grades, with NaN or None where there is none.
+    against : estimator, str or array-like of shape (n_images,), optional
+        Another model, given as `model` is, or its grades. The difference between the two errors
+        gets an interval from the same patients, which is far narrower than either error's own.
     n_resamples : int, default=2000
         The number of bootstrap resamples behind each interval.
     n_jobs : int, optional
@@ -205,7 +210,8 @@ def evaluate(
             held_out.grade_fold(fold, train, test)
             bar.update()
 
-    caveats = [*held_out.caveats(), *find_leaks(study.groups, originals, folds)]
+    other_grades, other_caveats = _compare(against, held_out, folds, n_jobs)
+    caveats = [*held_out.caveats(), *other_caveats, *find_leaks(study.groups, originals, folds)]
     for caveat in caveats:
         warnings.warn(caveat, stacklevel=3)
     classes = classes or (_classes_met(truth, study) if refit else grader.grade_classes_)
@@ -215,12 +221,37 @@ def evaluate(
         refitted=refit,
         calibrated=held_out.grader.calibrated_,
         warnings=caveats,
-        **summarize_held_out(held_out, study, classes, caveats),
+        **summarize_held_out(held_out, study, classes, caveats, other_grades),
     )
     results = dict(zip(sorted(held_out.rows), evaluation["results"], strict=True))
     evaluation.model = held_out.grader
     evaluation.worst = {i: row | results[i] for i, row in held_out.worst.items()}
     return evaluation
+
+
+def _compare(
+    against: Any, first: HeldOutGrades, folds: Folds, n_jobs: int | None
+) -> tuple[Floats | None, list[str]]:
+    """Return the other model's grades on the same folds, and its caveats."""
+    if against is None:
+        return None, []
+    if not isinstance(against, str | BaseEstimator):
+        return as_grades("against", against, length=len(first.truth)), []
+    grader = _as_own_grader(against, n_jobs, first.seed)
+    refit = not hasattr(grader, "regressor_")
+    if refit and not all(train.size for train, _ in folds.values()):
+        raise ValueError("against must be fitted, since model is: there are no folds to fit it on.")
+    if refit and first.inputs.are_measured:
+        grader.features_ = first.grader.features_
+    measured = _measure(grader, first.inputs, first.truth, folds, refit=refit)
+    other = HeldOutGrades(
+        grader, first.inputs, measured, first.truth, first.groups, first.names, {}, first.seed
+    )
+    for fold, (train, test) in folds.items():
+        other.grade_fold(fold, train if refit else train[:0], test)
+    grades = np.full(len(first.truth), np.nan)
+    grades[list(other.rows)] = [row["grade"] for row in other.rows.values()]
+    return grades, [f"The other model: {t}" for t in other.caveats() if t not in first.caveats()]
 
 
 def _as_own_grader(model: Any, n_jobs: int | None, random_state: Seed) -> ImageGrader:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from srcl.evaluation._baselines import svr_grades
 from srcl.features._base import ImageFeatures
 from srcl.features._inputs import Inputs
 from srcl.features._measurement import Measurement
+from srcl.features.disc._cup import dice
 from srcl.grading.image_grader import ImageGrader
 
 Indices = NDArray[np.intp]
@@ -47,7 +48,8 @@ class HeldOutGrades:
     def grade_fold(self, fold: str, train: Indices, test: Indices) -> None:
         """Fit and tune every method on `train` alone. With no such rows, use the model as it is."""
         measured = self._fit(train) if train.size else self.measured
-        asked = [measured[row] for row in test]
+        # An ungradable image is graded all the same, or refusing hard ones would lower the error.
+        asked = [replace(measured[row], ungradable=None) for row in test]
         self._assess(asked, test)
         by_svr: Sequence[float | None] = [None] * len(test)
         if train.size:
@@ -68,7 +70,13 @@ class HeldOutGrades:
             f"{self._n_references} of the {len(self.rows)} images are among the model's own "
             "references, so errors look too small."
         )
-        return [*self._caveats.values(), *[leak] * bool(self._n_references)]
+        n_ungradable = sum(bool(self.measured[row].ungradable) for row in self.rows)
+        ungradable = (
+            f"{n_ungradable} of the {len(self.rows)} images are ungradable. They count here with "
+            "the grade that the model would otherwise withhold."
+        )
+        counted = ((leak, self._n_references), (ungradable, n_ungradable))
+        return [*self._caveats.values(), *(text for text, count in counted if count)]
 
     def _fit(self, train: Indices) -> list[Measurement]:
         """Return all images as the new grader measures them.
@@ -90,14 +98,28 @@ class HeldOutGrades:
         for part in gen_batches(len(test), _ROWS_AT_ONCE):
             names = [self.names[row] for row in test[part]]
             found = self.grader.assess(
-                asked[part], names=names, details=True, warn=False, **self.options
+                asked[part],
+                names=names,
+                details=True,
+                other_camera=False,
+                warn=False,
+                **self.options,
             )
             for position, row in zip(test[part].tolist(), found, strict=True):
                 if row["error"] is not None:
                     raise ValueError(f"{row['file']!r} cannot be graded: {row['error']}")
                 self.rows[position] = {key: row[key] for key in _KEPT if key in row}
+                self.rows[position] |= _overlaps(self.measured[position], row)
                 self.worst[position] = row
                 self._n_references += bool(row["is_reference"])
             errors = {i: abs(row["grade"] - self.truth[i]) for i, row in self.worst.items()}
             order = sorted(errors, key=lambda i: (-errors[i], i))
             self.worst = {i: self.worst[i] for i in order[:_N_WORST]}
+
+
+def _overlaps(item: Measurement, row: Record) -> Record:
+    """Return the Dice of the disc that the search finds alone, and of the model's cup."""
+    cup_dice = None
+    if item.cup is not None and item.frame is not None and row["cup_contour"]:
+        cup_dice = dice(item.cup, item.frame.to_frame(row["cup_contour"]))
+    return {"disc_dice": item.disc_dice, "cup_dice": cup_dice}

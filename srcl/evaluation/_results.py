@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from srcl._common import agreement
-from srcl._common.intervals import with_intervals
+from srcl._common.intervals import Floats, with_intervals
 from srcl.evaluation._held_out import HeldOutGrades, Record
 from srcl.evaluation._scores import Predictions, score_study, summarize
 from srcl.evaluation._strata import as_text
@@ -16,7 +16,11 @@ from srcl.grading._grades import class_grades, nearest_class
 
 
 def summarize_held_out(
-    held_out: HeldOutGrades, study: Study, classes: list[Any] | None, caveats: list[str]
+    held_out: HeldOutGrades,
+    study: Study,
+    classes: list[Any] | None,
+    caveats: list[str],
+    against: Floats | None,
 ) -> Record:
     """Return the figures, those of the baselines, and a record of each image."""
     tested = np.array(sorted(held_out.rows))
@@ -43,20 +47,33 @@ def summarize_held_out(
     figures |= {
         "confidence": rows[0]["confidence"] if has_intervals else None,
         "mae_minus_svr": None,
+        "mae_minus_other": None,
+        "dice": {},
     }
+    others = {"svr": by_svr} | ({} if against is None else {"other": against[tested]})
     figures["baselines"] = {
         name: None if grades is None else with_intervals(summarize(truth, grades, study.patients))
-        for name, grades in (("svr", by_svr), ("mean", column("mean_grade")))
+        for name, grades in (others | {"mean": column("mean_grade")}).items()
     }
-    if by_svr is not None:
-        gaps = np.abs(guess - truth) - np.abs(by_svr - truth)
-        figures["mae_minus_svr"] = agreement.estimate_mean(gaps, study.patients)._asdict()
+    for name, grades in others.items():
+        if grades is not None:
+            gaps = np.abs(guess - truth) - np.abs(grades - truth)
+            figures[f"mae_minus_{name}"] = agreement.estimate_mean(gaps, study.patients)._asdict()
+    for part in ("disc", "cup"):
+        overlaps = np.array([row[f"{part}_dice"] for row in rows], float)
+        if (has_mask := ~np.isnan(overlaps)).any():
+            mean = agreement.estimate_mean(overlaps[has_mask], study.patients.among(has_mask))
+            figures["dice"][part] = dict(
+                zip(mean._fields, np.clip(mean, 0, 1).tolist(), strict=True)
+            )
 
     def listed(*names: str) -> Record:
         return {name: [row[name] for row in rows] for name in names if name in rows[0]}
 
     table = listed("file", "grade", "low", "high") | {"manual_grade": truth.tolist()}
-    table |= listed("svr_grade", "mean_grade")
+    table |= listed("svr_grade", "mean_grade", *(f"{part}_dice" for part in figures["dice"]))
+    if against is not None:
+        table["other_grade"] = against[tested].tolist()
     table["group"] = (
         [None] * len(rows) if study.groups is None else list(map(as_text, study.groups))
     )

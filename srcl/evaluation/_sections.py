@@ -116,13 +116,21 @@ def summary_text(evaluation: Figures) -> str:
 
 
 def _agreement(evaluation: Figures) -> Section:
-    titles = {"svr": "SVR", "mean": "Mean guess"}
+    titles = {"svr": "SVR", "other": "Other model", "mean": "Mean guess"}
     methods = {"srcl": evaluation}
     methods |= {titles[name]: each for name, each in evaluation["baselines"].items() if each}
     # Every cup-to-disc ratio has the ceiling 1, and hardly any errs by 0.5.
     names = _AGREEMENT if evaluation["task"] == "disc" else _AGREEMENT | _CLOSENESS
-    gap = evaluation["mae_minus_svr"]
-    notes = [f"srcl's error minus SVR's: {_cell(*gap.values())}."] if gap else []
+    notes = [
+        f"srcl's error minus {title}'s: {_cell(*gap.values())}."
+        for name, title in (("svr", "SVR"), ("other", "the other model"))
+        if (gap := evaluation[f"mae_minus_{name}"])
+    ]
+    parts = {"disc": "the disc, found without its mask", "cup": "the cup"}
+    notes += [
+        f"Dice of {parts[part]}: {_cell(*mean.values(), style='.3f')}."
+        for part, mean in evaluation["dice"].items()
+    ]
     return Section("agreement", "Agreement", [_side_by_side(methods, names)], notes)
 
 

@@ -20,6 +20,10 @@ from ._measurement import cause_of, take_fingerprint, with_pictures
 from ._pictures import Picture, as_eye, as_image, magnify_box
 
 
+class UngradableError(ValueError):
+    """The picture was read, but what is to be graded cannot be seen in it."""
+
+
 @dataclass(frozen=True)
 class Sample:
     """One decoded image and what the user said about it."""
@@ -138,11 +142,17 @@ class ImageFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None)
             box = magnify_box(found.box or (0, 0, *sample.shape), 1 / sample.reduction)
             found = replace(found, fingerprint=take_fingerprint(sample.image, box))
             return with_pictures(found, sample.reduced_at_most(1).image) if pictures else found
+        except UngradableError as error:
+            return Measurement(error=str(error), ungradable=str(error))
         except (ValueError, OSError) as error:
             return Measurement(error=cause_of(error, source.image))
 
     def _read(self, source: ImageInput) -> Sample:
         return Sample.read(source)
+
+    def _refresh(self, found: Measurement) -> Measurement:
+        """Return an earlier measurement as these features, fitted since, would have made it."""
+        return found
 
     def _check_parameters(self) -> None:
         """Raise ValueError for a bad one, so that it is not blamed on each image."""

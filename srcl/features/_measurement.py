@@ -19,7 +19,7 @@ from ._pictures import (
     whole_box,
 )
 from ._surround import blank_surround
-from .disc._frame import DiscFrame
+from .disc._frame import DiscFrame, Floats
 
 _THUMBNAIL_SIDE = 96
 _OVERVIEW_SIDE = 192
@@ -60,12 +60,22 @@ class Measurement:
     focus, exposure : float or None
         From 0 to 1, which is best. A score under 0.5 has a warning.
     cup : ndarray or None
-        A reference's cup in the frame of its disc. It is noted after the vector is made.
+        The outline of a drawn cup, in the frame of its disc. The vector never depends on it.
     cup_ratio : float or None
         That cup's height over the disc's, if the disc's mask was given too.
     saw_model : bool
         A reference whose grader saw a model's answer is learnt from, but left out of the held-out
         errors, which it would make look too small.
+    ungradable : str or None
+        Why the disc cannot be read. If none was found, this is the `error` too.
+    patch, traced : ndarray or None
+        The disc as the tracer sees it, and the cup's outline as it was traced there.
+    tracer : str or None
+        Which weights traced it. A model with others traces the patch again.
+    disc_dice : float or None
+        How well the disc that the search finds alone overlaps the mask, if one was given.
+    look : ndarray or None
+        The colours in and round the disc, by which another camera is told.
 
     Examples
     --------
@@ -91,9 +101,15 @@ class Measurement:
     confidence: float | None = None
     focus: float | None = None
     exposure: float | None = None
-    cup: NDArray[np.float32] | None = None
+    cup: Floats | None = None
     cup_ratio: float | None = None
     saw_model: bool = False
+    ungradable: str | None = None
+    patch: NDArray[np.uint8] | None = None
+    traced: Floats | None = None
+    tracer: str | None = None
+    disc_dice: float | None = None
+    look: Pixels | None = None
 
 
 def whole_pixels(box: Box) -> tuple[int, int, int, int]:

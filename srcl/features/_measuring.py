@@ -53,8 +53,11 @@ def measure(
     features: Any, inputs: Inputs, n_jobs: int | None, *, pictures: bool = False
 ) -> list[Measurement]:
     """Return one measurement for each image. That of a bad one has an `error`."""
-    if inputs.are_measured or not len(inputs):
-        return list(inputs.images) if len(inputs) else []
+    if not len(inputs):
+        return []
+    if inputs.are_measured:
+        is_own = isinstance(features, ImageFeatures)
+        return [features._refresh(item) if is_own else item for item in inputs.images]
     if isinstance(features, ImageFeatures):
         return features._measure(inputs, n_jobs, pictures=pictures)
     are_rows = np.ndim(inputs[0].image) == 1

@@ -7,19 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from srcl.features._measurement import Measurement
+from srcl.grading.coding._distances import Floats
 from srcl.grading.tuning._folds import spread_evenly
 from srcl.grading.uncertainty._calibration import Calibration, Cut
 from srcl.grading.uncertainty._neighbors import ReferenceSpace
-from srcl.grading.uncertainty._shift import FEWEST_IMAGES
+from srcl.grading.uncertainty._shift import FEWEST_IMAGES, LEAST_COLOUR_SHIFT, ShiftTest
 
 NOT_CALIBRATED = (
     "This model is not calibrated for this camera: the error is unknown until the model is adapted "
-    "to 10 or more of your own grades."
+    "to 10 or more of your own grades. Until then, use its grades to rank images, not to clear any."
 )
 UNLIKE_BATCH = (
     "This batch as a whole is unlike the references, as from another camera or population, so "
-    "its grades may be biased and their intervals too narrow. Adapt the model to 10 or more of "
-    "your own grades."
+    "its grades may be biased and no interval or referral cut holds for it. Adapt the model to 10 "
+    "or more of your own grades."
 )
 NO_BETTER_THAN_GUESSING = (
     "This model is no better than guessing: on held-out references, giving every image the median "
@@ -77,9 +78,17 @@ def framing_caveats(measured: Sequence[Measurement], usual: Sequence[str]) -> li
     ]
 
 
-def shift_caveats(measured: Sequence[Measurement], space: ReferenceSpace | None) -> list[str]:
-    vectors = [item.vector for item in measured if item.vector is not None]
-    if space is None or len(vectors) < FEWEST_IMAGES:
-        return []
-    sample = np.array([vectors[row] for row in spread_evenly(len(vectors), _MOST_COMPARED)])
-    return [UNLIKE_BATCH] if space.is_unlike(sample) else []
+def is_unlike(
+    measured: Sequence[Measurement], space: ReferenceSpace | None, looks: Floats | None
+) -> bool:
+    """Tell whether a batch differs from the references, in its features or its camera's colours."""
+    usable = [item for item in measured if item.vector is not None]
+    if len(usable) < FEWEST_IMAGES:
+        return False
+    sample = [usable[row] for row in spread_evenly(len(usable), _MOST_COMPARED)]
+    new_looks = np.array([item.look for item in sample if item.look is not None], float)
+    if looks is not None and ShiftTest(looks, np.zeros(len(looks)), LEAST_COLOUR_SHIFT).is_shifted(
+        new_looks
+    ):
+        return True
+    return space is not None and space.is_unlike(np.array([item.vector for item in sample]))

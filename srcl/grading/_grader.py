@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,7 @@ from srcl.features._inputs import Inputs
 from srcl.features._measurement import Measurement
 from srcl.features._pictures import Picture, one_per_image
 from srcl.features._warn import warn_user
-from srcl.grading._caveats import model_caveats, shift_caveats
+from srcl.grading._caveats import UNLIKE_BATCH, is_unlike, model_caveats
 from srcl.grading._coding import Coded, code
 from srcl.grading._grades import (
     Classes,
@@ -53,6 +53,12 @@ _MOST_IMAGES, _MOST_WEIGHTS = 256, 2**23
 _FEWEST_BLIND = 9
 
 
+class Graded(NamedTuple):
+    measured: list[Measurement]  # Empty for rows of numbers, which are their own vectors.
+    vectors: NDArray[Any]
+    grades: Floats
+
+
 class Grader(RegressorMixin, BaseEstimator):
     """A regressor and the calibration of its errors. A subclass says how images become vectors.
 
@@ -66,7 +72,8 @@ class Grader(RegressorMixin, BaseEstimator):
     reference_grades_: Floats
     out_of_fold_grades_: Floats
     grade_classes_: list[Any] | None
-    reference_cups_: Floats | None = None
+    held_out_errors_: dict[str, float] | None = None
+    looks_: Floats | None = None
 
     @one_blas_thread()
     def assess(
@@ -80,6 +87,8 @@ class Grader(RegressorMixin, BaseEstimator):
         threshold: float | str | None = None,
         sensitivity: float | None = None,
         details: bool = False,
+        count_cups: bool = False,
+        other_camera: bool | None = None,
         warn: bool = True,
     ) -> list[Record]:
         """Return the rows that ``srcl grade`` writes. A bad image spoils only its own.
@@ -99,6 +108,11 @@ class Grader(RegressorMixin, BaseEstimator):
         details : bool, default=False
             Adds the six heaviest references with their share of the weight, whether the image is
             itself a reference, and the outlines as points.
+        count_cups : bool, default=False
+            Where a measurement holds a drawn cup, give its ratio and rims in place of the model's.
+        other_camera : bool, optional
+            Images from another camera get no interval, and all are referred. By default these
+            images decide, by `is_other_camera`; give it to assess one batch in parts.
         warn : bool, default=True
             Give `batch_warnings` as Python warnings. Those about one image are in its row.
 
@@ -106,7 +120,7 @@ class Grader(RegressorMixin, BaseEstimator):
         -------
         list of dict
             Plain values under the same keys, so ``pandas.DataFrame(rows)`` works. A bad image has
-            an "error", and None for its numbers.
+            an "error", and None for its numbers. So has an "ungradable" one, with that reason.
         """
         form = RowFormat.of(
             self,
@@ -114,23 +128,31 @@ class Grader(RegressorMixin, BaseEstimator):
             threshold=threshold,
             sensitivity=sensitivity,
             details=details,
+            count_cups=count_cups,
         )
         inputs = Inputs.of(images, masks, eyes)
         given = zip(one_per_image(names, "names", len(inputs)), inputs.names(), strict=True)
         labels = [default if name is None else str(name) for name, default in given]
 
         measured = self._codable(self._measure(inputs))
+        if self._is_unlike(measured) if other_camera is None else other_camera:
+            form = form.for_another_camera()
         rows = form.blank_rows(labels, measured)
         for positions, vectors in self._parts(measured):
             coded = self._code(vectors)
-            forecast = self.calibration_.forecast(coded.grades, vectors, self._space())
+            forecast = self._forecast(vectors, coded.grades)
             values = form.values([measured[row] for row in positions], coded, forecast)
             for row, found in zip(positions, values, strict=True):
                 rows[row] |= found
 
         if warn and rows:
-            warn_user(*form.caveats, *self._batch_caveats(measured))
+            warn_user(*form.caveats, *self._framing_caveats(measured))
         return rows
+
+    @one_blas_thread()
+    def is_other_camera(self, images: Images, *, masks: Masks = None, eyes: Eyes = None) -> bool:
+        """Tell whether 10 or more images differ as a whole from those that calibrated the model."""
+        return self._is_unlike(self._fitted()._measure(Inputs.of(images, masks, eyes)))
 
     @one_blas_thread()
     def batch_warnings(
@@ -147,19 +169,24 @@ class Grader(RegressorMixin, BaseEstimator):
 
     def predict(self, images: Images, *, masks: Masks = None, eyes: Eyes = None) -> Floats:
         """Return one decimal grade for each image."""
-        return self._grade(images, masks, eyes)[1]
+        return self._grade(images, masks, eyes).grades
 
     def predict_interval(
         self, images: Images, *, masks: Masks = None, eyes: Eyes = None, confidence: float = 0.9
     ) -> Floats:
         """Return, as two columns, the ends between which `confidence` of the manual grades lie.
 
-        That holds on average over images like the references. Without calibration, or with too
-        few patients for the level (under 9 for 90%), they are the scale's ends, even if infinite.
+        That holds on average over images like the references. They are the scale's ends, even if
+        infinite, without calibration, with too few patients for the level (under 9 for 90%), for
+        a batch from another camera, and for an ungradable image.
         """
         check_confidence(confidence)
-        forecast = self._forecast(images, masks, eyes)
-        return self.calibration_.intervals(forecast, confidence)
+        measured, vectors, grades = self._grade(images, masks, eyes)
+        intervals = self.calibration_.intervals(self._forecast(vectors, grades), confidence)
+        measured = measured or list(map(Measurement, vectors))
+        is_foreign = self.calibration_.withholds and self._is_unlike(measured)
+        intervals[[is_foreign or bool(item.ungradable) for item in measured]] = self._limits()
+        return intervals
 
     def predict_exceedance(
         self, images: Images, threshold: float | str, *, masks: Masks = None, eyes: Eyes = None
@@ -170,14 +197,15 @@ class Grader(RegressorMixin, BaseEstimator):
         comparing `predict` with the threshold does.
         """
         level = self._as_threshold(threshold)
-        return self.calibration_.exceedance(self._forecast(images, masks, eyes), level)
+        _, vectors, grades = self._grade(images, masks, eyes)
+        return self.calibration_.exceedance(self._forecast(vectors, grades), level)
 
     def referral_cut(self, threshold: float | str, sensitivity: float = 0.9) -> float:
         """Return the `predict_exceedance` from which to refer, to find `sensitivity` of the cases.
 
         A case is an image whose manual grade is `threshold` or more. The cut comes from the
         references' held-out grades. If they hold too few cases to promise the sensitivity (under
-        9 for 0.9), it warns, and the cut is 0.
+        9 for 0.9) or the model is not calibrated, it warns, and the cut is 0.
         """
         level = self._as_threshold(threshold)
         cut = self.calibration_.referral_cut(level, sensitivity)
@@ -189,14 +217,14 @@ class Grader(RegressorMixin, BaseEstimator):
     ) -> NDArray[Any]:
         """Return the entry of `grade_classes_` that is nearest to each grade."""
         self._check_classes()
-        return self._nearest_classes(self._grade(images, masks, eyes)[1])
+        return self._nearest_classes(self._grade(images, masks, eyes).grades)
 
     def predict_class_probabilities(
         self, images: Images, *, masks: Masks = None, eyes: Eyes = None
     ) -> Floats:
         """Return the chance of each of `grade_classes_`, with one row for each image."""
         self._check_classes()
-        return self.calibration_.class_probabilities(self._grade(images, masks, eyes)[1])
+        return self.calibration_.class_probabilities(self._grade(images, masks, eyes).grades)
 
     @one_blas_thread()
     def explain(self, images: Images, *, masks: Masks = None, eyes: Eyes = None) -> Explanation:
@@ -204,7 +232,7 @@ class Grader(RegressorMixin, BaseEstimator):
         if not can_explain(self._fitted().regressor_):
             name = type(unwrap(self.regressor_).core).__name__
             raise TypeError(f"{name} cannot explain its grades.")
-        return explain(self.regressor_, self._grade(images, masks, eyes)[0], self.n_jobs)
+        return explain(self.regressor_, self._grade(images, masks, eyes).vectors, self.n_jobs)
 
     def score(
         self,
@@ -216,7 +244,7 @@ class Grader(RegressorMixin, BaseEstimator):
         eyes: Eyes = None,
     ) -> float:
         """Return R squared for the images X, whose manual grades y may be names of classes."""
-        predicted = self._grade(X, masks, eyes)[1]
+        predicted = self._grade(X, masks, eyes).grades
         manual = as_numbers(y, self.grade_classes_, "grades")
         return float(r2_score(manual, predicted, sample_weight=sample_weight))
 
@@ -224,6 +252,11 @@ class Grader(RegressorMixin, BaseEstimator):
     def calibrated_(self) -> bool:
         """False if the errors were not measured on real images, as for `srcl.starter`."""
         return self.calibration_.is_measured
+
+    @property
+    def draws_cups(self) -> bool:
+        """Whether the model outlines the optic cup, and measures its rims."""
+        return False
 
     @property
     def calibration_errors_(self) -> Floats:
@@ -241,12 +274,20 @@ class Grader(RegressorMixin, BaseEstimator):
         """Return one measurement for each image, with an error if it is bad."""
         raise NotImplementedError
 
-    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> tuple[NDArray[Any], Floats]:
-        """Return the images' vectors and grades, or raise if any image is bad."""
+    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> Graded:
+        """Return the images' measurements, vectors and grades, or raise if any image is bad."""
         raise NotImplementedError
 
     def _framing_caveats(self, measured: Sequence[Measurement]) -> list[str]:
         return []
+
+    def _cups(self, measured: Sequence[Measurement], coded: Coded) -> list[Floats]:
+        """Return each image's cup at its grade, if the model `draws_cups`."""
+        raise NotImplementedError
+
+    def _is_reference(self, vectors: NDArray[Any]) -> NDArray[np.bool_] | None:
+        """Tell which images the model has learnt from, or return None if it cannot know."""
+        return None if (space := self._space()) is None else space.match_references(vectors) >= 0
 
     def _calibrate(
         self,
@@ -261,7 +302,7 @@ class Grader(RegressorMixin, BaseEstimator):
 
         `patients` has one for each held-out grade, and `saw_model` one for each last reference.
         """
-        self.regressor_, self.reference_grades_ = regressor, grades
+        self.regressor_, self.reference_grades_, self.held_out_errors_ = regressor, grades, None
         self.out_of_fold_grades_ = held_out.by_reference(len(grades))
         self.grade_classes_ = check_classes(self.classes) or classes
         is_blind = ~np.isin(held_out.rows, len(grades) - len(saw_model) + np.flatnonzero(saw_model))
@@ -289,7 +330,7 @@ class Grader(RegressorMixin, BaseEstimator):
         saw_model: Sequence[bool] = (),
     ) -> Self:
         """Return a copy for these local references. `tuner` is an unfitted `SRCLRegressorCV`."""
-        regressor, held_out, patients = adapt_regressor(
+        regressor, held_out, patients, errors = adapt_regressor(
             self.regressor_,
             self.reference_grades_,
             self.out_of_fold_grades_,
@@ -298,12 +339,14 @@ class Grader(RegressorMixin, BaseEstimator):
             groups=groups,
             limits=self._limits(),
             tuner=tuner,
+            is_blind=~np.isin(np.arange(len(grades)), np.flatnonzero(saw_model)),
         )
         classes = infer_classes(grades, self.grade_classes_ if self.classes is None else None)
         adapted = copy.copy(self)
         adapted._calibrate(
             regressor, regressor.reference_grades_, held_out, patients, classes, saw_model
         )
+        adapted.held_out_errors_ = errors
         return adapted
 
     def _fitted(self) -> Self:
@@ -339,13 +382,15 @@ class Grader(RegressorMixin, BaseEstimator):
         return code(self.regressor_, vectors, self._limits(), self.n_jobs)
 
     @one_blas_thread()
-    def _forecast(self, images: Any, masks: Masks, eyes: Eyes) -> Forecast:
-        vectors, grades = self._grade(images, masks, eyes)
+    def _forecast(self, vectors: NDArray[Any], grades: Floats) -> Forecast:
         return self.calibration_.forecast(grades, vectors, self._space())
 
     def _batch_caveats(self, measured: Sequence[Measurement]) -> list[str]:
-        space = self._space() if self.calibrated_ else None
-        return self._framing_caveats(measured) + shift_caveats(measured, space)
+        return self._framing_caveats(measured) + [UNLIKE_BATCH] * self._is_unlike(measured)
+
+    @one_blas_thread()
+    def _is_unlike(self, measured: Sequence[Measurement]) -> bool:
+        return self.calibrated_ and is_unlike(measured, self._space(), self.looks_)
 
     def _as_threshold(self, threshold: float | str) -> float:
         if not self._fitted().calibration_.gives_chances:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from srcl._common.checks import check_confidence
 from srcl._common.rounding import ceiling
 from srcl.features._measurement import Measurement
-from srcl.grading._caveats import model_caveats
+from srcl.features.disc._cup import vertical_ratio
+from srcl.grading._caveats import UNLIKE_BATCH, model_caveats
 from srcl.grading._coding import Coded
 from srcl.grading.coding._distances import Floats
-from srcl.grading.cups._outlines import CUP_COLUMNS, fit_cup, mean_cups, measure_cup
+from srcl.grading.cups._outlines import CUP_COLUMNS, measure_cup
 from srcl.grading.explanation import Explanation
 from srcl.grading.tuning._choice import N_HEAVIEST
 from srcl.grading.uncertainty._calibration import Forecast
@@ -44,7 +45,9 @@ class RowFormat:
     threshold: float | None
     cut: float | None
     details: bool
+    count_cups: bool
     caveats: list[str]
+    states_intervals: bool
 
     @classmethod
     def of(
@@ -55,6 +58,7 @@ class RowFormat:
         threshold: float | str | None = None,
         sensitivity: float | None = None,
         details: bool = False,
+        count_cups: bool = False,
     ) -> RowFormat:
         check_confidence(confidence)
         if sensitivity is not None and threshold is None:
@@ -65,7 +69,23 @@ class RowFormat:
         if level is not None and sensitivity is not None:
             cut = calibration.referral_cut(level, sensitivity)
         caveats = model_caveats(calibration, confidence, cut)
-        return cls(grader, float(confidence), level, cut and cut.chance, details, caveats)
+        return cls(
+            grader,
+            float(confidence),
+            level,
+            cut and cut.chance,
+            details,
+            count_cups and grader.draws_cups,
+            caveats,
+            states_intervals=calibration.is_measured or not calibration.withholds,
+        )
+
+    def for_another_camera(self) -> RowFormat:
+        """The model's errors were not measured on such images, so it promises nothing."""
+        warned = replace(self, caveats=[*self.caveats, UNLIKE_BATCH])
+        if not self.grader.calibration_.withholds:
+            return warned
+        return replace(warned, cut=self.cut and 0.0, states_intervals=False)
 
     @property
     def columns(self) -> list[str]:
@@ -79,7 +99,7 @@ class RowFormat:
             (self.cut is not None, ["refer"]),
             (True, ["source", "model_grade", "ungradable"]),
             (task.has_disc, _DISC_COLUMNS),
-            (self.grader.reference_cups_ is not None, CUP_COLUMNS),
+            (self.grader.draws_cups, CUP_COLUMNS),
             (task.has_disc, _QUALITY_COLUMNS),
             (True, ["warnings", "caveats", "error"]),
             (self.details, _REFERENCE_DETAILS + _PICTURE_DETAILS),
@@ -87,28 +107,51 @@ class RowFormat:
         return [column for is_shown, columns in sections if is_shown for column in columns]
 
     def blank_rows(self, names: Sequence[str], measured: Sequence[Measurement]) -> list[Record]:
-        blank = dict.fromkeys(self.columns)
-        return [
-            blank | {"file": name, "warnings": [], "caveats": [], "error": item.error}
-            for name, item in zip(names, measured, strict=True)
-        ]
+        rows = []
+        for name, item in zip(names, measured, strict=True):
+            row = dict.fromkeys(self.columns) | {"file": name, "warnings": [], "caveats": []}
+            is_unseen = item.error and item.ungradable
+            rows.append(row | (self._ungradable(item) if is_unseen else {"error": item.error}))
+        return rows
 
     def values(
         self, measured: Sequence[Measurement], coded: Coded, forecast: Forecast
     ) -> Iterator[Record]:
-        """Yield what fills the blank rows of images that got a grade."""
-        numbers, cups = self._numbers(forecast), self._cups(coded)
-        if self.details and (space := self.grader._space()) is not None:
-            vectors = np.array([item.vector for item in measured])
-            numbers["is_reference"] = (space.match_references(vectors) >= 0).tolist()
+        """Yield what fills the blank rows of images that were coded."""
+        grader, numbers = self.grader, self._numbers(forecast)
+        cups = grader._cups(measured, coded) if grader.draws_cups else [None] * len(measured)
+        vectors = np.array([item.vector for item in measured])
+        if self.details and (is_reference := grader._is_reference(vectors)) is not None:
+            numbers["is_reference"] = is_reference.tolist()
         for index, (item, cup) in enumerate(zip(measured, cups, strict=True)):
-            row = {name: values[index] for name, values in numbers.items()}
-            row |= {"source": "model", "model_grade": row["grade"]}
-            row["warnings"] = [*item.warnings, *coded.doubts[index]]
-            row["caveats"] = self.caveats + self.grader._framing_caveats([item])
-            if self.details:
-                row |= _references(coded.explanation, index)
-            yield row | self._geometry(item, cup, row["grade"])
+            row = self._place(item) | {
+                "warnings": [*item.warnings, *([] if item.ungradable else coded.doubts[index])],
+                "caveats": self.caveats + grader._framing_caveats([item]),
+            }
+            if not item.ungradable:
+                row |= {name: values[index] for name, values in numbers.items()}
+                row |= {"source": "model", "model_grade": row["grade"]} | self._cup(item, cup)
+                if self.details:
+                    row |= _references(coded.explanation, index)
+            if self.count_cups and item.cup is not None:
+                row |= self._drawn(item, item.cup)
+            elif item.ungradable:
+                row |= self._ungradable(item)
+            yield row
+
+    def _ungradable(self, item: Measurement) -> Record:
+        """An eye that cannot be seen is never cleared."""
+        return {"ungradable": item.ungradable} | ({} if self.cut is None else {"refer": 1})
+
+    def _drawn(self, item: Measurement, cup: Floats) -> Record:
+        """A drawn cup is a manual grade, so it has no interval and no chance."""
+        assert item.frame is not None
+        ratio = item.cup_ratio or min(vertical_ratio(cup, item.frame.edge), 1.0)
+        row = {"grade": ratio, "source": "outline"} | self._cup(item, cup)
+        row |= dict.fromkeys({"low", "high", "confidence", "probability"} & set(self.columns))
+        if self.threshold is not None and self.cut is not None:
+            row["refer"] = int(ratio >= self.threshold)
+        return row
 
     @property
     def _class_columns(self) -> list[str]:
@@ -124,7 +167,8 @@ class RowFormat:
             chances = calibration.class_probabilities(grades).T
             columns |= zip(self._class_columns, chances, strict=True)
         # Neither a table nor JSON can hold an infinite end.
-        if np.isfinite(intervals := calibration.intervals(forecast, self.confidence)).all():
+        intervals = calibration.intervals(forecast, self.confidence)
+        if self.states_intervals and np.isfinite(intervals).all():
             columns["low"], columns["high"] = intervals.T
             if calibration.is_measured:
                 columns["confidence"] = np.full(len(grades), self.confidence)
@@ -134,12 +178,13 @@ class RowFormat:
             columns["refer"] = (columns["probability"] >= self.cut).astype(int)
         return {name: values.tolist() for name, values in columns.items()}
 
-    def _cups(self, coded: Coded) -> Sequence[Floats | None] | Floats:
-        if (cups := self.grader.reference_cups_) is None:
-            return [None] * len(coded.grades)
-        return mean_cups(cups, coded.explanation and coded.explanation.weights, len(coded.grades))
+    def _cup(self, item: Measurement, cup: Floats | None) -> Record:
+        if cup is None or item.frame is None:
+            return {}
+        contour = item.frame.to_picture(cup).round(2).tolist() if self.details else None
+        return measure_cup(cup, item.frame) | ({"cup_contour": contour} if contour else {})
 
-    def _geometry(self, item: Measurement, mean_cup: Floats | None, grade: float) -> Record:
+    def _place(self, item: Measurement) -> Record:
         row: Record = {}
         if self.details and item.box is not None:
             row["box"] = [int(edge) for edge in item.box]
@@ -154,11 +199,6 @@ class RowFormat:
         if self.details:
             row["shape"] = [int(side) for side in disc.image_shape]
             row["disc_contour"] = disc.outline().round(2).tolist()
-        if mean_cup is not None:
-            cup = fit_cup(mean_cup, grade, disc)
-            row |= measure_cup(cup, disc)
-            if self.details:
-                row["cup_contour"] = disc.to_picture(cup).round(2).tolist()
         return row
 
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,17 +24,18 @@ from srcl.features._warn import warn_user
 from srcl.grading._caveats import framing_caveats, guessing_caveats, model_caveats
 from srcl.grading._coding import Coded
 from srcl.grading._copies import count_once, find_copies, join_groups
-from srcl.grading._grader import Eyes, Grader, Images, Masks
+from srcl.grading._finetuning import Examples, check_can_finetune, fine_tune
+from srcl.grading._grader import Eyes, Graded, Grader, Images, Masks
 from srcl.grading._grades import Classes, as_numbers, check_classes, complete_grades, infer_classes
 from srcl.grading._guide import guided_coder
 from srcl.grading._pipelines import UNSUPERVISED, can_explain, fit_with_groups, unwrap, with_threads
 from srcl.grading.coding._distances import Floats
-from srcl.grading.cups._outlines import Outlines, mean_cups, outline
-from srcl.grading.cups._shapes import stack_cups, with_cup
+from srcl.grading.cups._drawn import with_cup
+from srcl.grading.cups._outlines import Outlines, cup_at_grade, outline, usual_correction
 from srcl.grading.regressor import SRCLRegressor
 from srcl.grading.regressor_cv import SRCLRegressorCV
 from srcl.grading.tasks import TASKS, Task
-from srcl.grading.tuning._folds import Indices, make_folds
+from srcl.grading.tuning._folds import make_folds
 from srcl.grading.uncertainty._adaptation import check_enough_grades
 from srcl.grading.uncertainty._held_out import HeldOut, grade_fold
 
@@ -43,15 +44,6 @@ __all__ = ["ImageGrader"]
 _CALIBRATION_FOLDS = 5
 # With features of the user's own and no task, nothing is known of the grade.
 _NO_TASK = Task(features="")
-
-
-class _Examples(NamedTuple):
-    """Graded images, measured. A copy is in its original's group."""
-
-    measured: list[Measurement]
-    vectors: NDArray[Any]
-    grades: Floats
-    groups: Indices | None
 
 
 class ImageGrader(Grader):
@@ -78,6 +70,9 @@ class ImageGrader(Grader):
     classes : sequence of str or of numbers, optional
         Ordinal classes, from lowest to highest. Names stand for the grades 0, 1, 2 and so on.
         Without it, grades that are all whole numbers, of 12 values at most, are taken as classes.
+    finetune : bool, default=False
+        For "disc": also train the cup's tracer on the references, of which it takes 10 or more,
+        with or without drawn cups. It needs the extra ``torch``; grading with the result does not.
     n_jobs : int, optional
         Threads; -1 uses all cores. The grades do not depend on it.
     random_state : int, RandomState or None, default=0
@@ -91,8 +86,9 @@ class ImageGrader(Grader):
     out_of_fold_grades_ : ndarray of shape (n_references,)
         Each reference's grade from the other folds; NaN for a copy, and past a sample of 1,000.
     grade_classes_ : list or None
-    reference_cups_ : ndarray of shape (n_references, 28) or None
-        Each reference's cup in the frame of its disc, or zeros. None if none was given.
+    held_out_errors_ : dict or None
+        After `adapt`, the mean held-out error "before", once "adapted", and if tried once
+        "finetuned". The model is that with the least.
     framings_ : list of str
         How the references' regions were chosen. Images framed otherwise get a caveat.
 
@@ -112,6 +108,8 @@ class ImageGrader(Grader):
     True
     """
 
+    cup_correction_: Floats | None = None
+
     def __init__(
         self,
         task: str | None = None,
@@ -119,6 +117,7 @@ class ImageGrader(Grader):
         features: Any = None,
         regressor: Any = None,
         classes: Classes = None,
+        finetune: bool = False,
         n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -126,6 +125,7 @@ class ImageGrader(Grader):
         self.features = features
         self.regressor = regressor
         self.classes = classes
+        self.finetune = finetune
         self.n_jobs = n_jobs
         self.random_state = random_state
 
@@ -151,8 +151,8 @@ class ImageGrader(Grader):
         masks : sequence of arrays, paths or None, optional
             The disc, lens or textured region of each image; None leaves it to be found.
         cups : sequence of arrays, paths or None, optional
-            The optic cup of each image, for `predict_outlines`. By default it is the inner level
-            of a disc's mask that has two. The features never see it.
+            The optic cup of each image, to learn how it is drawn. By default it is the inner
+            level of a disc's mask that has two.
         groups : array-like of shape (n_images,), optional
             The patient of each image. Without it, one eye is graded from the other while tuning,
             and the intervals come out too narrow.
@@ -171,6 +171,9 @@ class ImageGrader(Grader):
         """
         inputs = Inputs.of(images, masks, eyes, cups).refuse_empty()
         given_grades = self._check_labels(inputs, grades, groups)
+        if self.finetune:
+            features = self._fitted_features() if inputs.are_measured else self._new_features()
+            check_can_finetune(features, len(inputs), takes_cups=self._takes_cups())
         # A failed fit must not leave new features beside an old regressor.
         fitted, saw_grades = clone(self), False
         if inputs.are_measured:
@@ -178,9 +181,13 @@ class ImageGrader(Grader):
         else:
             features = fitted._new_features()
             fitted.features_, saw_grades = fit_features(features, inputs, given_grades, self.n_jobs)
-        fitted._fit_regressor(
-            fitted._read_examples(inputs, grades, groups), inputs if saw_grades else None
-        )
+        if isinstance(fitted.features_, DiscFeatures) and fitted.features_.weights_ is not None:
+            fitted.features_ = fitted.features_._with_tracer(None)  # An earlier fit is forgotten.
+        known = fitted._read_examples(inputs, grades, groups)
+        if self.finetune:
+            fitted.features_, known = fitted._fine_tune(known)
+        fitted._fit_regressor(known, inputs if saw_grades else None)
+        vars(self).pop("cup_correction_", None)
         vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
         warn_user(*guessing_caveats(self.calibration_))
         return self
@@ -195,17 +202,21 @@ class ImageGrader(Grader):
         cups: Masks = None,
         groups: ArrayLike | None = None,
         eyes: Eyes = None,
+        finetune: bool = False,
     ) -> Self:
         """Return a new grader for the camera and the graders that these images come from.
 
         It blends this model, put on the local scale, with a model of the local grades alone, by
-        their held-out errors. Its intervals and chances come from those errors only, so take the
-        images as they come, not the clearest ones. This grader is unchanged.
+        their held-out errors, unless this model's own grades err less. Intervals and chances come
+        from those errors only, so take the images as they come, not the clearest ones. This grader
+        is unchanged.
 
         Parameters
         ----------
         images, grades, masks, cups, groups, eyes
             As in `fit`, for 10 images or more.
+        finetune : bool, default=False
+            Also train the cup's tracer on them, and keep it if the held-out error is then less.
 
         Returns
         -------
@@ -215,13 +226,18 @@ class ImageGrader(Grader):
         inputs = Inputs.of(images, masks, eyes, cups)
         check_enough_grades(len(inputs))
         self._fitted()._check_labels(inputs, grades, groups)
+        if finetune:
+            check_can_finetune(self.features_, len(inputs), takes_cups=self._takes_cups())
         local = self._read_examples(inputs, grades, groups)
-        is_tuned = isinstance(self.regressor, SRCLRegressorCV)
-        tuner = self.regressor._local_tuner() if is_tuned else self._default_regressor()
-        tuner.set_params(n_jobs=self.n_jobs)
-        saw_model = [item.saw_model for item in local.measured]
-        adapted = self._adapt(local.vectors, local.grades, local.groups, tuner, saw_model)
-        adapted._note(local.measured, self.reference_cups_, len(self.reference_grades_))
+        adapted = self._adapt_to(local)
+        if finetune:
+            features, local = self._fine_tune(local)
+            tuned = self._adapt_to(local)
+            tuned.features_ = features
+            assert adapted.held_out_errors_ and tuned.held_out_errors_
+            errors = adapted.held_out_errors_ | {"finetuned": min(tuned.held_out_errors_.values())}
+            adapted = tuned if min(errors, key=errors.__getitem__) == "finetuned" else adapted
+            adapted.held_out_errors_ = errors
         warn_user(*guessing_caveats(adapted.calibration_))
         return adapted
 
@@ -255,7 +271,7 @@ class ImageGrader(Grader):
         images, masks, eyes
             As in `fit`.
         cups : sequence of arrays, paths or None, optional
-            For images that will be references. For masks with two levels, pass them again here.
+            For references, or for `count_cups`. For masks with two levels, pass them again here.
         pictures : bool, default=False
             Also keep small pictures, for a report.
 
@@ -276,20 +292,20 @@ class ImageGrader(Grader):
     def predict_outlines(
         self, images: Images, *, masks: Masks = None, eyes: Eyes = None
     ) -> list[Outlines]:
-        """Return each image's disc and cup. The model must have been fitted with cups.
-
-        The cup is the references' cups under the weights that gave the grade, and its height
-        agrees with that grade.
-        """
-        if (cups := self._fitted().reference_cups_) is None:
-            raise ValueError("This model has no cups to draw from. Fit or adapt it with cups=.")
+        """Return each image's disc, and its traced cup at the height that the grade gives."""
+        if not self._fitted().draws_cups:
+            raise ValueError("Only a model of the task disc, with no classes, outlines the cup.")
         inputs = Inputs.of(images, masks, eyes).refuse_empty()
         measured, found = self._measure(inputs), []
         for rows, coded in self._code_all(inputs, measured):
-            means = mean_cups(cups, coded.explanation and coded.explanation.weights, len(rows))
-            for row, cup, grade in zip(rows, means, coded.grades, strict=True):
-                found.append(outline(cup, grade, measured[row].frame, inputs.masks[row]))  # type: ignore[arg-type]
+            for row, cup in zip(rows, self._cups([measured[r] for r in rows], coded), strict=True):
+                found.append(outline(cup, measured[row].frame, inputs.masks[row]))  # type: ignore[arg-type]
         return found
+
+    @property
+    def draws_cups(self) -> bool:
+        """Whether the model outlines the optic cup, and measures its rims."""
+        return self._takes_cups() and isinstance(self._fitted_features(), DiscFeatures)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -310,11 +326,11 @@ class ImageGrader(Grader):
         return run_tasks(lambda arguments: with_cup(*arguments), work, self.n_jobs)
 
     @one_blas_thread()
-    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> tuple[NDArray[Any], Floats]:
+    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> Graded:
         inputs = Inputs.of(images, masks, eyes).refuse_empty()
         measured = self._fitted()._measure(inputs)
         grades = [coded.grades for _, coded in self._code_all(inputs, measured)]
-        return inputs.stack(measured), np.concatenate(grades)
+        return Graded(measured, inputs.stack(measured), np.concatenate(grades))
 
     def _code_all(
         self, inputs: Inputs, measured: list[Measurement]
@@ -325,11 +341,23 @@ class ImageGrader(Grader):
         for rows, vectors in self._parts(measured):
             yield rows, (coded := self._code(vectors))
             doubts += coded.doubts
-        inputs.warn_of([[*m.warnings, *more] for m, more in zip(measured, doubts, strict=True)])
+        inputs.warn_of([[*_doubts(m), *more] for m, more in zip(measured, doubts, strict=True)])
         warn_user(*model_caveats(self.calibration_), *self._batch_caveats(measured))
 
     def _framing_caveats(self, measured: Sequence[Measurement]) -> list[str]:
         return framing_caveats(measured, self.framings_)
+
+    def _cups(self, measured: Sequence[Measurement], coded: Coded) -> list[Floats]:
+        pairs = zip(measured, coded.grades, strict=True)
+        return [cup_at_grade(item, grade, self.cup_correction_) for item, grade in pairs]
+
+    def _is_reference(self, vectors: NDArray[Any]) -> NDArray[np.bool_] | None:
+        found = super()._is_reference(vectors)
+        return found if found is None else found | self._taught_tracer(vectors)
+
+    def _taught_tracer(self, vectors: NDArray[Any]) -> NDArray[np.bool_]:
+        is_disc = isinstance(self.features_, DiscFeatures)
+        return self.features_._has_seen(vectors) if is_disc else np.zeros(len(vectors), bool)
 
     def _takes_cups(self) -> bool:
         return self._task.has_disc and self.classes is None
@@ -347,27 +375,41 @@ class ImageGrader(Grader):
         is_whole = grades is not None and np.array_equal(values, np.ravel(np.array(numbers, float)))
         return values if is_whole else None
 
-    def _read_examples(self, inputs: Inputs, grades: Any, groups: Any) -> _Examples:
-        if self._takes_cups() and isinstance(self.features_, DiscFeatures):
+    def _read_examples(self, inputs: Inputs, grades: Any, groups: Any) -> Examples:
+        if self.draws_cups:
             pairs = zip(inputs.masks, inputs.cups, strict=True)
             inputs = replace(inputs, cups=[mask if cup is None else cup for mask, cup in pairs])
         measured = self._measure(inputs)
         vectors = inputs.stack(measured)
         if not inputs.are_measured:
-            inputs.warn_of([item.warnings for item in measured])
+            inputs.warn_of([_doubts(item) for item in measured])
         numbers = as_numbers(grades, check_classes(self.classes), "grades")
         ratios = (item.cup_ratio for item in measured)
         values = complete_grades(numbers, ratios, self._limits(), len(inputs))
         originals = find_copies(measured)
         if (originals == np.arange(len(inputs))).all():
             codes = None if groups is None else as_group_codes(groups, len(inputs))
-            return _Examples(measured, vectors, values, codes)
+            return Examples(measured, vectors, values, codes)
         # From here on, a repeated reference is known by its equal vector and grade.
         is_repeat = values == values[originals]
         vectors[is_repeat] = vectors[originals[is_repeat]]
-        return _Examples(measured, vectors, values, join_groups(groups, originals))
+        return Examples(measured, vectors, values, join_groups(groups, originals))
 
-    def _fit_regressor(self, known: _Examples, refit_on: Inputs | None) -> None:
+    def _fine_tune(self, known: Examples) -> tuple[DiscFeatures, Examples]:
+        seed = int(check_random_state(self.random_state).randint(2**30))
+        return fine_tune(self.features_, known, seed, self.n_jobs)
+
+    def _adapt_to(self, local: Examples) -> Self:
+        is_tuned = isinstance(self.regressor, SRCLRegressorCV)
+        tuner = self.regressor._local_tuner() if is_tuned else self._default_regressor()
+        tuner.set_params(n_jobs=self.n_jobs)
+        # A disc that the tracer has learnt would flatter the errors as much as such a grade does.
+        saw_model = self._taught_tracer(local.vectors) | [m.saw_model for m in local.measured]
+        adapted = self._adapt(local.vectors, local.grades, local.groups, tuner, saw_model.tolist())
+        adapted._note(local.measured)
+        return adapted
+
+    def _fit_regressor(self, known: Examples, refit_on: Inputs | None) -> None:
         """Features that saw a grade flatter its error, so they are fitted again on `refit_on`."""
         measured, vectors, grades, groups = known
         rows, patients = count_once(vectors, grades, groups)
@@ -386,7 +428,7 @@ class ImageGrader(Grader):
             self.out_of_fold_grades_ = tuner.out_of_fold_grades_
         self._note(measured)
 
-    def _hold_out(self, known: _Examples, refit_on: Inputs | None) -> HeldOut:
+    def _hold_out(self, known: Examples, refit_on: Inputs | None) -> HeldOut:
         _, vectors, grades, groups = known
         if len(count_once(vectors, grades, groups).rows) == 1:
             return HeldOut.from_folds([], [])
@@ -400,14 +442,12 @@ class ImageGrader(Grader):
             predicted.append(grade_fold(self._new_regressor(), fold, vectors, grades, groups))
         return HeldOut.from_folds(folds, predicted)
 
-    def _note(
-        self,
-        measured: Sequence[Measurement],
-        earlier_cups: Floats | None = None,
-        n_earlier: int = 0,
-    ) -> None:
-        """Keep the references' cups, and how they were framed."""
-        self.reference_cups_ = stack_cups(measured, earlier_cups, n_earlier)
+    def _note(self, measured: Sequence[Measurement]) -> None:
+        """Keep how the references' cups were drawn, their camera's colours, and their framing."""
+        if (correction := usual_correction(measured)) is not None:
+            self.cup_correction_ = correction
+        looks = [item.look for item in measured if item.look is not None]
+        self.looks_ = np.array(looks, float) if looks else None
         self.framings_ = sorted({item.framing for item in measured if item.framing})
 
     def _fitted_features(self) -> Any:
@@ -434,6 +474,11 @@ class ImageGrader(Grader):
             n_jobs=self.n_jobs,
             random_state=self.random_state,
         )
+
+
+def _doubts(item: Measurement) -> list[str]:
+    unreadable = f"ungradable, so its grade means nothing: {item.ungradable}"
+    return [unreadable] if item.ungradable else list(item.warnings)
 
 
 def as_grader(model: Any) -> ImageGrader:

@@ -18,7 +18,7 @@ from srcl.features._inputs import Inputs
 from srcl.features._measurement import Measurement
 from srcl.features._table import measure_rows
 from srcl.grading._copies import Counted, count_once
-from srcl.grading._grader import Eyes, Grader, Masks
+from srcl.grading._grader import Eyes, Graded, Grader, Masks
 from srcl.grading._grades import Classes, as_numbers, check_classes, check_range, infer_classes
 from srcl.grading._pipelines import with_threads
 from srcl.grading.coding._distances import Distance, Floats
@@ -200,7 +200,7 @@ class SRCLRegressorCV(Grader):
 
     def predict(self, X: ArrayLike) -> Floats:  # type: ignore[override]
         """Return one grade for each row of features, within the references' range."""
-        return self._grade(X, None, None)[1]
+        return self._grade(X, None, None).grades
 
     @property
     def best_estimator_(self) -> Any:
@@ -219,11 +219,11 @@ class SRCLRegressorCV(Grader):
     def _measure(self, inputs: Inputs) -> list[Measurement]:
         return measure_rows(self, inputs) if len(inputs) else []
 
-    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> tuple[Floats, Floats]:
+    def _grade(self, images: Any, masks: Masks, eyes: Eyes) -> Graded:
         if masks is not None or eyes is not None:
             raise ValueError("masks and eyes go with photographs, not with features.")
         features = self._validate_images(images)
-        return features, with_threads(self.regressor_, self.n_jobs).predict(features)
+        return Graded([], features, with_threads(self.regressor_, self.n_jobs).predict(features))
 
     def _local_tuner(self) -> Self:
         """A splitter or a list of folds was meant for other rows than a clinic's."""

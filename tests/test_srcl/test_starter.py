@@ -27,7 +27,7 @@ def test_it_follows_unseen_discs_over_the_whole_scale(starter, varied, most_erro
     grades = np.array([row["grade"] for row in rows])
     assert np.abs(grades - new.grades).mean() < most_error
     assert np.polyfit(new.grades, grades, 1)[0] > 0.55
-    assert {(row["low"], row["high"]) for row in rows} == {(0, 1)}
+    assert {(row["low"], row["high"]) for row in rows} == {(None, None)}
 
 
 def test_its_cup_lies_on_the_pale_part_of_a_real_disc(starter):

@@ -14,12 +14,11 @@ import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
-from torch.nn.utils import fuse_conv_bn_eval
 from views import SIDE, draw_eyes, mirror_at_random, random_view
 
+from srcl.features.disc._learning import Network
 from srcl.features.disc._network import UNIT_RADIUS, VOTE_STEP
 
-WIDTHS = (16, 24, 48, 64)
 BATCH = 24
 # Making a view costs as much as learning from it, so each is used a few times, mirrored.
 NEW_VIEWS, KEPT_VIEWS = 6, 6000
@@ -28,49 +27,12 @@ LARGEST_RADIUS = 30
 OUTPUT = Path(__file__).parents[2] / "srcl" / "features" / "disc" / "disc_finder.npz"
 
 
-def block(inputs, outputs, stride=1):
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-class Network(nn.ModuleDict):
-    """The twin of `srcl.features.disc._network`."""
-
-    def __init__(self):
-        layers = {"vote": nn.Conv2d(WIDTHS[1], 4, 1), "mask": nn.Conv2d(WIDTHS[0], 1, 1)}
-        for level, width in enumerate(WIDTHS):
-            layers[f"halve{level}"] = block((4, *WIDTHS)[level], width, 2)
-            layers[f"down{level}"] = block(width, width)
-            if level < 3:
-                layers[f"narrow{level}"] = nn.Conv2d(WIDTHS[level + 1], width, 1)
-                layers[f"up{level}"] = block(width, width)
-        super().__init__(layers)
-
-    def forward(self, features):
-        down, up = [], {}
-        for level in range(4):
-            features = self[f"down{level}"](self[f"halve{level}"](features))
-            down.append(features)
-        for level in (2, 1, 0):
-            doubled = functional.interpolate(self[f"narrow{level}"](features), scale_factor=2)
-            features = up[level] = self[f"up{level}"](doubled + down[level])
-        return self["vote"](up[1]), self["mask"](up[0])[:, 0]
-
-    def arrays(self):
-        """Return each layer as one matrix and a bias, with its batch norm folded in."""
-        arrays = {}
-        for name, layer in self.eval().items():
-            plain = layer if isinstance(layer, nn.Conv2d) else fuse_conv_bn_eval(*layer[:2])
-            arrays[name] = plain.weight.permute(2, 3, 1, 0).flatten(end_dim=2)
-            arrays[f"{name}_bias"] = plain.bias
-        return {name: array.detach().contiguous().half().numpy() for name, array in arrays.items()}
-
-
 def losses(network, views):
     channels, discs, centres, radii = (
         torch.from_numpy(np.array(column)) for column in zip(*views, strict=True)
     )
-    votes, masks = network(channels.permute(0, 3, 1, 2))
+    features, masks = network(channels.permute(0, 3, 1, 2))
+    votes = network["vote"](features)
     radii = radii.float()[:, None, None]
     axis = (torch.arange(SIDE // VOTE_STEP) + 0.5) * VOTE_STEP
     offsets = centres.cfloat()[:, None, None] - (axis + 1j * axis[:, None])
@@ -125,7 +87,7 @@ def main():
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     torch.manual_seed(0)
-    rng, network = np.random.RandomState(0), Network()
+    rng, network = np.random.RandomState(0), Network(batch_norm=True, votes=True)
     train(network, draw_eyes(arguments.eyes, rng), arguments.steps, rng)
     np.savez_compressed(arguments.output, **network.arrays())
 

@@ -1,9 +1,8 @@
-"""Build the starter model from generated discs alone.
+"""Build the starter model, whose references are generated discs.
 
     python training/starter/build.py
 
-It writes srcl/_starters/disc.srcl, and srcl/features/disc/first_guess.npz, which is part of the
-features. Saved models depend on it, so a change to it calls for a new version of DiscFeatures.
+It writes srcl/_starters/disc.srcl. Run it again after any change to the disc's features.
 """
 
 import argparse
@@ -13,94 +12,40 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from first_guess import SEED, draw
 from PIL import Image
-from scipy import linalg, ndimage
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.extmath import randomized_svd
 
 import srcl
-from srcl.datasets._varied import draw_varied_disc
-from srcl.features._pictures import mask_box
-from srcl.features.disc._frame import DiscFrame
-from srcl.features.disc._vectors import disc_patch, profiles
+from srcl.features.disc._tracer import N_CUP_FEATURES, RATIO_WEIGHT
+from srcl.features.disc._vectors import GUESS_WEIGHT
 from srcl.grading._pipelines import Projection
 from srcl.io.models._file import StoredModel, write_model
 
 OUTPUT = Path(__file__).parents[2] / "srcl" / "_starters" / "disc.srcl"
-FIRST_GUESS = OUTPUT.parents[1] / "features" / "disc" / "first_guess.npz"
-SEED = 2
-# The disc is then about as many pixels high as the features look at.
-SIZE, SPAN = 112, 0.72
-# Standard deviation of each side of a found disc's bounds, in disc radii. It is about what the
-# search and ORIGA's graders differ by on set A.
-OUTLINE_ERROR = 0.065
-# A share of the features' total variance. Fine detail fits generated discs better and real ones
-# worse, so this is far more than cross-validation on generated discs would choose.
-RIDGE = 0.06
+# The tracer's share in the estimate of the ratio; the first guess has the rest. On ORIGA's set A
+# any share from 0.4 to 0.7 does about as well, and a large one lets fine-tuning count for more.
+TRACED_SHARE = 0.6
+# The guess spreads more on real discs than on generated ones, so it is drawn toward its mean.
+GUESS_SLOPE = 0.9
 N_AXES = 12
-AXES_WEIGHT, CUP_WEIGHT = 0.03, 0.5
-# The guess spreads more on real discs than on generated ones, so the references' ratios follow it
-# with this slope, about their own mean. ORIGA's narrow range alone would ask for 0.6.
-SLOPE = 0.9
+AXES_WEIGHT, SHAPE_WEIGHT = 0.03, 0.1
 THUMBNAIL_SIDE = 64
 
 
-def draw(index):
-    """Return a left eye's picture, disc, cup and ratio. Middling cups are the commonest."""
-    rng = np.random.RandomState([SEED, index])
-    ratio = 0.08 + 0.89 * rng.beta(2.2, 2.2)
-    return *draw_varied_disc(SIZE, ratio, rng, span=SPAN, shift=0.005), ratio
-
-
-def misplace(disc, rng):
-    """Move and stretch a disc's mask by as much as the search or a grader errs."""
-    scale = np.exp(OUTLINE_ERROR * 0.7 * (rng.normal(size=2) + rng.normal()))
-    shift = OUTLINE_ERROR * 0.7 * rng.normal(size=2) * SPAN * SIZE / 2
-    return ndimage.affine_transform(disc, scale, (1 - scale) * (SIZE - 1) / 2 + shift, order=0)
-
-
-def describe(eyes, rng):
-    """Yield each disc's profiles, which lack the first guess, and what they should tell."""
-    for image, disc, cup, ratio in eyes:
-        mask = misplace(disc, rng)
-        box = top, left, bottom, right = mask_box(mask, mask.shape)
-        vector = profiles(disc_patch(image, box, "left")[0], (bottom - top) / (right - left))
-        cup_box = np.reshape(mask_box(cup, cup.shape), (2, 2))
-        corners = DiscFrame(box, "left", mask.shape).to_frame(cup_box)
-        height, width = np.ptp(corners, axis=0) / 2
-        yield vector, [ratio, *corners.mean(axis=0), width - height]
-
-
-def measure(grader, eyes, rng):
-    for image, disc, cup, ratio in eyes:
-        mask = misplace(disc, rng)
-        [found] = grader.measure([image], masks=[mask], cups=[cup & mask], eyes=["left"])
-        if found.error is None:
-            yield replace(found, warnings=(), cup_ratio=ratio), image
-
-
-def learn_projection(vectors, targets):
-    """Keep what tells the ratio, then the cup's place and width, then the disc's general look."""
-    mean = vectors.mean(axis=0)
-    vectors -= mean
-    covariance = vectors.T @ vectors / len(vectors)
-    variance = np.trace(covariance)
-    covariance[np.diag_indices(len(mean))] += RIDGE * variance
-    directions = linalg.solve(covariance, vectors.T @ targets / len(vectors), assume_a="pos")
-    # Undo the ridge's shrinking, so that each direction is in its target's units.
-    scores = vectors @ directions
-    directions *= (scores * targets).sum(axis=0) / (scores**2).sum(axis=0)
-    directions[:, 1:] *= CUP_WEIGHT
-    axes = randomized_svd(vectors, N_AXES, random_state=SEED)[2].T
-    return mean, np.hstack([directions, AXES_WEIGHT * axes]).astype(np.float32)
-
-
-def typical_half(measured, projection):
-    """Return the discs that look most like their ratio. The others would only add noise."""
-    ratios = np.array([item.cup_ratio for item in measured])
-    guesses = projection.fit_transform([item.vector for item in measured])[:, 0]
-    misfits = np.abs(ratios - ratios.mean() - SLOPE * guesses)
-    return np.flatnonzero(misfits <= np.median(misfits))
+def learn_projection(vectors, ratios):
+    """Keep an estimate of the ratio, then the cup's place and width, then the disc's look."""
+    mean, guess = vectors.mean(axis=0), -N_CUP_FEATURES - 1
+    matrix = np.zeros((len(mean), N_CUP_FEATURES + N_AXES), np.float32)
+    matrix[-1, 0] = TRACED_SHARE / RATIO_WEIGHT
+    matrix[guess, 0] = (1 - TRACED_SHARE) * GUESS_SLOPE / GUESS_WEIGHT
+    matrix[-N_CUP_FEATURES:-1, 1:N_CUP_FEATURES] = SHAPE_WEIGHT * np.eye(N_CUP_FEATURES - 1)
+    axes = randomized_svd((vectors - mean)[:, :guess], N_AXES, random_state=SEED)[2]
+    matrix[:guess, N_CUP_FEATURES:] = AXES_WEIGHT * axes.T
+    # The first column is then the estimate itself: the traced ratio needs no constant.
+    mean[-1], mean[guess] = 0, mean[guess] - ratios.mean() * GUESS_WEIGHT / GUESS_SLOPE
+    return Projection(mean, matrix)
 
 
 def thumbnail(image):
@@ -110,21 +55,21 @@ def thumbnail(image):
     return base64.b64encode(file.getvalue()).decode()
 
 
-def build(eyes, n_candidates):
-    """The projection is learned from other discs than the references, lest it flatter them."""
-    rng = np.random.RandomState(SEED)
-    columns = zip(*describe(eyes[n_candidates:], rng), strict=True)
-    mean, matrix = learn_projection(*map(np.array, columns))
-    np.savez_compressed(FIRST_GUESS, direction=matrix[:, 0])
-    # The features end with the first guess, which the projection has already.
-    projection = Projection(np.pad(mean, (0, 1)), np.pad(matrix, ((0, 1), (0, 0))))
-    grader = srcl.ImageGrader("disc").fit_features([eyes[0][0]], masks=[eyes[0][1]])
-    measured, images = zip(*measure(grader, eyes[:n_candidates], rng), strict=True)
-    kept = typical_half(measured, projection)
+def build(eyes):
+    """Keep the half of the discs that look most like their ratio. The rest would add noise."""
+    images, masks, _, ratios = zip(*eyes, strict=True)
+    grader = srcl.ImageGrader("disc").fit_features(images[:1])
+    measured, ratios = grader.measure(images, masks=masks), np.array(ratios)
+    vectors = np.array([item.vector for item in measured])
+    projection = learn_projection(vectors, ratios)
+    misfits = np.abs(projection.fit_transform(vectors)[:, 0] - ratios)
+    misfits[[bool(item.ungradable) for item in measured]] = np.inf
+    kept = np.flatnonzero(misfits <= np.median(misfits))
     regressor = srcl.SRCLRegressor(range_penalty=0, positive=True)
     grader.set_params(regressor=make_pipeline(projection, regressor))
-    grader.fit([measured[row] for row in kept], None)
-    grader.calibration_, grader.framings_ = replace(grader.calibration_, is_measured=False), []
+    grader.fit([measured[row] for row in kept], ratios[kept])
+    grader.calibration_ = replace(grader.calibration_, is_measured=False)
+    grader.framings_, grader.looks_ = [], None
     return StoredModel(
         grader,
         reference_names=[f"generated disc {index + 1}" for index in range(len(kept))],
@@ -134,10 +79,8 @@ def build(eyes, n_candidates):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--discs", type=int, default=4000, help="how many to generate")
-    parser.add_argument("--candidates", type=int, default=1000, help="half of these are kept")
-    arguments = parser.parse_args()
-    stored = build([draw(index) for index in range(arguments.discs)], arguments.candidates)
+    parser.add_argument("--discs", type=int, default=1000, help="half of these are kept")
+    stored = build([draw(index) for index in range(parser.parse_args().discs)])
     with OUTPUT.open("w+b") as file:
         write_model(stored, file)
     print(f"Wrote {OUTPUT}, {OUTPUT.stat().st_size / 1e6:.2f} MB")

@@ -40,6 +40,11 @@ class DiscFrame:
     image_shape: tuple[int, int]
     radii: Floats = field(default_factory=lambda: np.ones(len(ANGLES)))
 
+    @property
+    def edge(self) -> Floats:
+        """The disc's outline as (72, 2) points of the frame."""
+        return outline_points(self.radii)
+
     def to_picture(self, points: ArrayLike) -> Floats:
         """Return the photograph's (row, column) for each point of the frame."""
         centre, unit = self._axes()
@@ -52,7 +57,7 @@ class DiscFrame:
 
     def outline(self) -> Floats:
         """Return the disc's outline as (72, 2) points of the photograph."""
-        return self.to_picture(outline_points(self.radii))
+        return self.to_picture(self.edge)
 
     def disc_mask(self) -> NDArray[np.bool_]:
         """Return the photograph's pixels inside the disc's outline."""

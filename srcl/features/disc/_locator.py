@@ -39,6 +39,9 @@ _SMOOTHING = np.fft.irfft(np.fft.rfft(np.eye(len(ANGLES)))[:, :5], len(ANGLES))
 
 # In log odds: a vote worth a close look, a disc, and a disc that ends the search.
 _WORTH_A_LOOK, _ACCEPTED, _CERTAIN = -3.0, -1.0, 2.0
+# What was found may be a part of a larger disc if it has from this to that share of its radius.
+_SMALLEST_PART, _LARGEST_PART = 0.35, 0.85
+_BENEFIT_OF_DOUBT = 1.0  # In log odds.
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,7 @@ def locate_disc(image: Picture) -> Disc | None:
     True
     """
     pixels = as_image(image)
-    found = search_disc(pixels, find_field(pixels))
+    found = find_disc(pixels, find_field(pixels))
     if found is None:
         return None
     top, left, bottom, right = found.box
@@ -125,8 +128,28 @@ def locate_disc(image: Picture) -> Disc | None:
     return Disc(center, ((bottom - top) / 2, (right - left) / 2), found.confidence)
 
 
+def find_disc(image: NDArray[Any], field: Field, *, is_whole: bool = False) -> FoundDisc | None:
+    """Return the likeliest disc. `is_whole` rules out one that fills the picture.
+
+    A tight crop leaves too little retina for the search, which may then take the cup for the disc.
+    So a disc that fills the crop is tried too, and wins unless it is clearly less likely.
+    """
+    found = search_disc(image, field, is_whole=is_whole)
+    if is_whole or field.has_surround:
+        return found
+    rows, columns = image.shape[:2]
+    filling = _Circle(rows / 2, columns / 2, min(rows, columns) / 2)
+    radius = 0.0 if found is None else _Circle.in_box(found.box).radius
+    if found is not None and not _SMALLEST_PART < radius / filling.radius < _LARGEST_PART:
+        return found
+    larger = _outline(image, field, filling)
+    needed = _CERTAIN if found is None else max(found.log_odds - _BENEFIT_OF_DOUBT, _ACCEPTED)
+    is_larger = _LARGEST_PART * _Circle.in_box(larger.box).radius > radius
+    return larger if is_larger and larger.log_odds > needed else found
+
+
 def search_disc(image: NDArray[Any], field: Field, *, is_whole: bool = False) -> FoundDisc | None:
-    """Return the likeliest disc. `is_whole` rules out one that fills the picture."""
+    """Return the likeliest of the discs that the network votes for."""
     best, tried = None, list[_Circle]()
     for width in _PHOTOGRAPH_WIDTHS if is_whole or field.has_surround else _CROP_WIDTHS:
         for circle, far_odds in _candidates(image, field, width):

@@ -1,8 +1,13 @@
-"""The small U-Net that recognises an optic disc. `training/disc_finder` fits it."""
+"""A small U-Net on the package's kernels, and its use to recognise an optic disc.
 
+`training/disc_finder` fits those weights. The cup's tracer is the same network with others.
+"""
+
+import zlib
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +29,76 @@ _PIXELS_PER_RANK = 8
 _WIDEST_VECTOR = 16
 # For fewer values, fetching twice the weights costs more than Winograd's method saves.
 _LEAST_FOR_WINOGRAD = 5000
+
+
+class UNet:
+    """Four levels down and three up. Features are (row, column, channel).
+
+    Each layer is a matrix of (row x column x input, output) under its name, and a bias.
+    """
+
+    def __init__(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        self.weights = weights
+        self.checksum = f"{zlib.crc32(weights['mask'].tobytes()):08x}"  # Any training changes it.
+        self._packed: dict[tuple[str, bool], tuple[Pixels, Pixels, int]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy packs its weights anew, since the kernels need them aligned."""
+        return UNet, (self.weights,)
+
+    def middle_layers(self, view: Pixels) -> tuple[Pixels, Pixels]:
+        """Return the features on the way down at half size, and on the way up at a quarter."""
+        levels = [view]
+        for level in range(4):
+            halved = self.convolve(levels[-1], f"halve{level}", stride=2)
+            levels.append(self.refine(halved, f"down{level}"))
+        return levels[1], self._rise(self._rise(levels[4], levels[3], 2), levels[2], 1)
+
+    def chances(self, fine: Pixels, middle: Pixels) -> Pixels:
+        """Return the chance that each 2x2 block of the view lies inside what is sought."""
+        return np.asarray(expit(self.mix(self._rise(middle, fine, 0), "mask")[..., 0]))
+
+    def convolve(self, features: Pixels, layer: str, stride: int = 1, floor: float = 0) -> Pixels:
+        """A convolution and a rectifier."""
+        weights, bias, n_outputs = self._pack(layer, for_winograd=False)
+        rows, columns, _ = features.shape
+        result = np.empty((rows // stride, columns // stride, n_outputs), np.float32)
+        _core.convolve(np.ascontiguousarray(features), weights, bias, floor, result)
+        return result
+
+    def refine(self, features: Pixels, layer: str) -> Pixels:
+        """`convolve` for 3x3 windows at a stride of 1, in half of the products."""
+        if features.size < _LEAST_FOR_WINOGRAD:
+            return self.convolve(features, layer)
+        weights, bias, n_outputs = self._pack(layer, for_winograd=True)
+        result = np.empty((*features.shape[:2], n_outputs), np.float32)
+        _core.convolve_by_winograd(features, weights, bias, result)
+        return result
+
+    def mix(self, features: Pixels, layer: str) -> Pixels:
+        return self.convolve(features, layer, floor=-np.inf)
+
+    def _rise(self, coarse: Pixels, fine: Pixels, level: int) -> Pixels:
+        """Overwrites `fine`."""
+        _core.add_doubled(self.mix(coarse, f"narrow{level}"), fine)
+        return self.refine(fine, f"up{level}")
+
+    def _pack(self, layer: str, *, for_winograd: bool) -> tuple[Pixels, Pixels, int]:
+        if (layer, for_winograd) not in self._packed:
+            weights, bias = (self.weights[n].astype(np.float32) for n in (layer, f"{layer}_bias"))
+            if for_winograd:
+                weights = (TAPS_TO_POINTS @ weights.reshape(3, -1)).reshape(-1, len(bias))
+            filling = (0, -len(bias) % _WIDEST_VECTOR)
+            aligned = aligned_empty(len(weights), len(bias) + filling[1])
+            aligned[...] = np.pad(weights, ((0, 0), filling))
+            self._packed[layer, for_winograd] = aligned, np.pad(bias, filling), len(bias)
+        return self._packed[layer, for_winograd]
+
+
+@cache
+def shipped_network(name: str) -> UNet:
+    with (files(__package__) / f"{name}.npz").open("rb") as file, np.load(file) as stored:
+        return UNet(dict(stored))
 
 
 class Votes(NamedTuple):
@@ -56,71 +131,19 @@ def _blur_factors(size: int, rank: int) -> tuple[Pixels, Pixels]:
 
 
 def vote(view: Pixels) -> Votes:
-    return _read_votes(_middle_layers(view)[1])
+    finder = shipped_network("disc_finder")
+    return _read_votes(finder.mix(finder.middle_layers(view)[1], "vote"))
 
 
 def segment(view: Pixels) -> tuple[Votes, Pixels]:
     """Also return the chance that each 2x2 block of the view lies in the disc."""
-    fine, middle = _middle_layers(view)
-    return _read_votes(middle), expit(_mix(_rise(middle, fine, 0), "mask")[..., 0])
+    finder = shipped_network("disc_finder")
+    fine, middle = finder.middle_layers(view)
+    return _read_votes(finder.mix(middle, "vote")), finder.chances(fine, middle)
 
 
-def _middle_layers(view: Pixels) -> tuple[Pixels, Pixels]:
-    """Return the features on the way down at half size, and on the way up at a quarter."""
-    levels = [view]
-    for level in range(4):
-        levels.append(_refine(_convolve(levels[-1], f"halve{level}", 2), f"down{level}"))
-    return levels[1], _rise(_rise(levels[4], levels[3], 2), levels[2], 1)
-
-
-def _read_votes(features: Pixels) -> Votes:
-    log_odds, down, across, size = _mix(features, "vote").transpose(2, 0, 1)
+def _read_votes(outputs: Pixels) -> Votes:
+    log_odds, down, across, size = outputs.transpose(2, 0, 1)
     rows, columns = (np.arange(0.5, n, dtype=np.float32) * VOTE_STEP for n in log_odds.shape)
     rows, columns = rows[:, None] + UNIT_RADIUS * down, columns + UNIT_RADIUS * across
     return Votes(log_odds, rows, columns, UNIT_RADIUS * np.exp(size.clip(-2, 2)))
-
-
-def _rise(coarse: Pixels, fine: Pixels, level: int) -> Pixels:
-    """Overwrites `fine`."""
-    _core.add_doubled(_mix(coarse, f"narrow{level}"), fine)
-    return _refine(fine, f"up{level}")
-
-
-def _refine(features: Pixels, layer: str) -> Pixels:
-    """`_convolve` for 3x3 windows at a stride of 1, in half of the products."""
-    if features.size < _LEAST_FOR_WINOGRAD:
-        return _convolve(features, layer)
-    weights, bias, n_outputs = _kernel_layer(layer, for_winograd=True)
-    result = np.empty((*features.shape[:2], n_outputs), np.float32)
-    _core.convolve_by_winograd(features, weights, bias, result)
-    return result
-
-
-def _convolve(features: Pixels, layer: str, stride: int = 1, floor: float = 0) -> Pixels:
-    """A convolution and a rectifier."""
-    weights, bias, n_outputs = _kernel_layer(layer)
-    rows, columns, _ = features.shape
-    result = np.empty((rows // stride, columns // stride, n_outputs), np.float32)
-    _core.convolve(np.ascontiguousarray(features), weights, bias, floor, result)
-    return result
-
-
-def _mix(features: Pixels, layer: str) -> Pixels:
-    return _convolve(features, layer, floor=-np.inf)
-
-
-@cache
-def _kernel_layer(layer: str, *, for_winograd: bool = False) -> tuple[Pixels, Pixels, int]:
-    weights, bias = _weights()[layer], _weights()[f"{layer}_bias"]
-    if for_winograd:
-        weights = (TAPS_TO_POINTS @ weights.reshape(3, -1)).reshape(-1, len(bias))
-    filling = (0, -len(bias) % _WIDEST_VECTOR)
-    aligned = aligned_empty(len(weights), len(bias) + filling[1])
-    aligned[...] = np.pad(weights, ((0, 0), filling))
-    return aligned, np.pad(bias, filling), len(bias)
-
-
-@cache
-def _weights() -> dict[str, Pixels]:
-    with (files(__package__) / "disc_finder.npz").open("rb") as file, np.load(file) as stored:
-        return {name: stored[name].astype(np.float32) for name in stored}

@@ -14,7 +14,13 @@ _POOR = 0.5
 _SHARP = 0.44
 _WELL_LIT = 0.4
 _CLIPPED, _MOST_CLIPPED = 0.98, 0.8
+# The least contrast of vessels, as a share of the disc's brightness, on which a cup can be read.
+# Under 1% of ORIGA's set A have less, and most of CSDI's discs behind a dense cataract do.
+_LEAST_CONTRAST = 0.006
 _TO_THE_EDGE = mean_over(PATCH_RADII < 1.05)
+_RIM_AND_RETINA = np.array(
+    [mean_over((PATCH_RADII > 0.7) & (PATCH_RADII < 0.95)), mean_over(PATCH_RADII > 1.1)]
+)
 
 
 class Quality(NamedTuple):
@@ -23,6 +29,7 @@ class Quality(NamedTuple):
     focus: float
     exposure: float
     notes: tuple[str, ...]
+    ungradable: str | None
 
 
 def has_retinal_colours(colours: Pixels) -> bool:
@@ -44,7 +51,22 @@ def assess(patch: Pixels) -> Quality:
         "the disc is overexposed": headroom,
     }
     notes = tuple(note for note, score in faults.items() if score < _POOR)
-    return Quality(focus, min(light, headroom), notes)
+    ungradable = None
+    if _vessel_contrast(patch) < _LEAST_CONTRAST:
+        cause = " and ".join(notes) or "the view is hazy, as through a cataract"
+        ungradable = f"the disc's vessels cannot be made out: {cause}"
+    return Quality(focus, min(light, headroom), notes, ungradable)
+
+
+def camera_look(patch: Pixels) -> Pixels:
+    """Return the log colours of the rim and of the retina, which a large cup hardly changes."""
+    return np.asarray(_RIM_AND_RETINA @ np.log(patch.reshape(-1, 3) + 0.04)).ravel()
+
+
+def _vessel_contrast(patch: Pixels) -> float:
+    green = patch[..., 1]
+    detail = np.abs(smooth(green, 1.1) - smooth(green, 3.0))
+    return float(_TO_THE_EDGE @ detail.ravel() / (_TO_THE_EDGE @ green.ravel() + 1e-6))
 
 
 def _fine_detail(patch: Pixels) -> float:

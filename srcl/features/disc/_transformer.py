@@ -1,21 +1,27 @@
 """The transformer for optic discs: which region of a picture is the disc, and its vector."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from srcl._common.checks import check_choice
 from srcl._common.dicom import read_laterality
-from srcl.features._base import ImageFeatures, Sample
+from srcl.features._base import ImageFeatures, Sample, UngradableError
 from srcl.features._inputs import ImageInput, Inputs
 from srcl.features._measurement import Measurement, whole_pixels
 from srcl.features._pictures import Box, Pixels, is_path, magnify_box, mask_box, scale_box
 
 from . import _quality
+from ._cup import dice
 from ._field import Field, find_field
 from ._frame import MARGIN, DiscFrame, mask_radii, outline_radii
-from ._locator import FoundDisc, look_at, search_disc
+from ._locator import FoundDisc, find_disc, look_at
+from ._network import UNet, shipped_network
+from ._tracer import N_CUP_FEATURES, cup_features, small_patch, trace_cup
 from ._vectors import disc_patch, pixels, profiles, with_first_guess
 
 _SMALL_DISC = 32
@@ -28,6 +34,7 @@ _RING = np.abs(np.hypot(*_RING_REACH * np.mgrid[-1:1:48j, -1:1:48j]) - 1) < _RIN
 # A warning is given below this confidence, past this width of the edge in radii, and past this
 # share of the outline out of view.
 _DOUBTFUL, _WIDE_EDGE, _HIDDEN_SHARE = 0.75, 0.25, 0.03
+_ROUNDING = 1e-5  # Of a feature, from one machine to another.
 _NO_FUNDUS = "this is no fundus photograph"
 
 
@@ -52,8 +59,9 @@ class DiscFeatures(ImageFeatures):
     ----------
     kind : {"profiles", "pixels"}, default="profiles"
         "profiles" gives edge strength and radial slope on a polar grid and the height of the pale
-        region, in brightness and in colour, where the vessels turn, and how oval the disc is. Its
-        last number is a first guess at the ratio from the others, fitted to generated discs.
+        region, in brightness and in colour, where the vessels turn, and how oval the disc is.
+        Then come a first guess at the ratio from those, and the place, width and height of the cup
+        as a network traces it.
         "pixels" gives the paper's 50x50 grey values, centred and of unit length, which suit
         ``SRCLRegressor(distance="surface")``.
     framing : {"auto", "whole", "crop"}, default="auto"
@@ -77,6 +85,10 @@ class DiscFeatures(ImageFeatures):
     >>> DiscFeatures("pixels").transform(discs.images, masks=discs.masks, eyes=discs.eyes).shape
     (3, 2500)
     """
+
+    # After fine-tuning: the tracer's weights, and how the vectors of the discs that it saw begin.
+    weights_: dict[str, NDArray[np.float16]] | None = None
+    seen_: Pixels | None = None
 
     def __init__(
         self, kind: str = "profiles", *, framing: str = "auto", n_jobs: int | None = None
@@ -124,7 +136,7 @@ class DiscFeatures(ImageFeatures):
             )
         if size < _SMALL_DISC:
             notes.append(f"the disc is under {_SMALL_DISC} pixels across")
-        return Measurement(
+        found = Measurement(
             self._vector(patch, shape),
             warnings=tuple(notes),
             box=whole_pixels(box),
@@ -133,7 +145,55 @@ class DiscFeatures(ImageFeatures):
             confidence=region.confidence,
             focus=quality.focus,
             exposure=quality.exposure,
+            ungradable=quality.ungradable,
+            disc_dice=None if sample.mask is None else self._dice_of_search(sample, frame),
+            patch=small_patch(patch),
+            look=_quality.camera_look(patch),
         )
+        return self._refresh(found)
+
+    @property
+    def _describes_cup(self) -> bool:
+        return self.kind == "profiles"
+
+    @cached_property
+    def _tracer(self) -> UNet:
+        return shipped_network("cup_tracer") if self.weights_ is None else UNet(self.weights_)
+
+    def _with_tracer(
+        self, weights: dict[str, NDArray[np.float16]] | None, seen: Pixels | None = None
+    ) -> "DiscFeatures":
+        """Return a copy with these weights, or for None with those that ship."""
+        features = type(self)(**self.get_params())
+        if weights is not None:
+            features.weights_, features.seen_ = weights, seen
+        return features
+
+    def _refresh(self, found: Measurement) -> Measurement:
+        """Return the measurement with the cup as these features trace it."""
+        if found.patch is None or found.tracer == self._tracer.checksum:
+            return found
+        assert found.frame is not None and found.vector is not None
+        cup, vector = trace_cup(self._tracer, found.patch, found.frame.edge), found.vector
+        if self._describes_cup:
+            others = vector if found.traced is None else vector[:-N_CUP_FEATURES]
+            vector = np.concatenate([others, cup_features(cup, found.frame.edge)])
+        return replace(found, vector=vector, traced=cup, tracer=self._tracer.checksum)
+
+    def _has_seen(self, vectors: NDArray[Any]) -> NDArray[np.bool_]:
+        """Tell which discs the tracer was fine-tuned on."""
+        if self.seen_ is None:
+            return np.zeros(len(vectors), bool)
+        gaps, _ = KDTree(self.seen_).query(vectors[:, : self.seen_.shape[1]])
+        return np.asarray(gaps < _ROUNDING)
+
+    def _dice_of_search(self, sample: Sample, given: DiscFrame) -> float:
+        if (found := self._search(sample.image, find_field(sample.image))) is None:
+            return 0.0
+        return dice(given.edge, given.to_frame(found.outline * sample.reduction))
+
+    def _search(self, image: NDArray[Any], field: Field) -> FoundDisc | None:
+        return find_disc(image, field, is_whole=self.framing == "whole")
 
     def _vector(self, patch: Pixels, height_over_width: float) -> Pixels:
         if self.kind == "pixels":
@@ -146,9 +206,10 @@ class DiscFeatures(ImageFeatures):
             raise ValueError(f"{_NO_FUNDUS}: its colours are not a retina's")
         if sample.mask is not None or self.framing == "crop":
             return checked(given_region(sample), sample, field)
-        found = search_disc(sample.image, field, is_whole=self.framing == "whole")
+        found = self._search(sample.image, field)
         if found is None:
-            raise ValueError(
+            # Within a camera's round field it is likely to be an eye, and that must not be lost.
+            raise (UngradableError if field.has_surround else ValueError)(
                 f"no optic disc was found: either {_NO_FUNDUS}, or its disc is out of view or "
                 "too faint; if there is one, give its mask"
             )

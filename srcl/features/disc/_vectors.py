@@ -52,7 +52,7 @@ VESSEL_WEIGHT = 0.9
 _COLOUR_WEIGHT, _WHITENESS_WEIGHT, _COURSE_WEIGHT, _OVALITY_WEIGHT = 0.67, 0.75, 0.7, 15.0
 _MOST_OVALITY = 0.25
 # The first guess then has about a third of the variance. From 8 to 16 does as well on set A.
-_GUESS_WEIGHT = 12.0
+GUESS_WEIGHT = 12.0
 
 
 class _Maps(NamedTuple):
@@ -124,7 +124,7 @@ def with_first_guess(vector: NDArray[np.float32]) -> NDArray[np.float32]:
 
     It draws discs with like cups together, so that a few near references are enough for a grade.
     """
-    return np.append(vector, np.float32(_GUESS_WEIGHT * (vector @ _guess_direction())))
+    return np.append(vector, np.float32(GUESS_WEIGHT * (vector @ _guess_direction())))
 
 
 @cache

@@ -1,7 +1,8 @@
-"""The outlines of a disc and its cup, and how the references' cups make the cup's."""
+"""The outlines of a disc and its cup, and what is measured on them."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -9,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from srcl.features._masks import as_mask
+from srcl.features._measurement import Measurement
 from srcl.features._pictures import Picture
-from srcl.features.disc._frame import ANGLES, DiscFrame, outline_points
-from srcl.grading.coding._distances import Floats
-from srcl.grading.cups._shapes import CUP_ANGLES
+from srcl.features.disc._cup import area, reach, resize_cup, vertical_ratio
+from srcl.features.disc._frame import DiscFrame, Floats
 
 __all__ = ["Outlines"]
 
@@ -23,11 +24,9 @@ CUP_COLUMNS = (
     "rim_superior",
     "rim_nasal",
     "rim_temporal",
+    "rim_least",
+    "rim_least_angle",
 )
-
-# The mean of all cups counts as this much weight. It decides where no weighted reference has one.
-_MEAN_CUP_WEIGHT = 0.1
-_FITTING_ROUNDS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,64 +83,50 @@ class Outlines:
         return mask
 
 
-def outline(cup: Floats, grade: float, disc: DiscFrame, mask: Picture | None) -> Outlines:
-    """Put a mean cup into its photograph. A disc's mask of the same size is kept as given."""
-    points = fit_cup(cup, grade, disc)
-    outlines = Outlines(disc.image_shape, disc.outline(), disc.to_picture(points))
+def outline(cup: Floats, disc: DiscFrame, mask: Picture | None) -> Outlines:
+    """Put a cup into its photograph. A disc's mask of the same size is kept as given."""
+    outlines = Outlines(disc.image_shape, disc.outline(), disc.to_picture(cup))
     if mask is not None and (given := as_mask(mask, disc.image_shape)).shape == disc.image_shape:
         vars(outlines)["disc"] = given.copy()
     return outlines
 
 
-def mean_cups(cups: Floats, weights: Floats | None, count: int) -> Floats:
-    """Return the references' cups under each image's weights, or without any their plain mean."""
-    drawn = cups[:, 2] > 0
-    if not drawn.any():
-        return np.tile(np.concatenate([[0, 0], np.ones(cups.shape[1] - 2)]), (count, 1))
-    # Negative weights sharpen a grade, but would bend an outline out of any real shape.
-    shares = np.zeros((count, len(cups))) if weights is None else np.maximum(weights, 0)
-    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
-    shares = shares[:, drawn] + _MEAN_CUP_WEIGHT / drawn.sum()
-    return np.asarray(shares @ cups[drawn] / shares.sum(axis=1, keepdims=True))
+def usual_correction(measured: Sequence[Measurement]) -> Floats | None:
+    """Return how far each point of a drawn cup lies from that of a traced one of its height.
+
+    Graders differ in how wide they draw a cup, and a few of their outlines show it.
+    """
+    gaps = [
+        item.cup - resize_cup(item.traced, edge, vertical_ratio(item.cup, edge))
+        for item in measured
+        if item.cup is not None and item.cup.any() and item.traced is not None and item.frame
+        for edge in [item.frame.edge]
+    ]
+    # One is added, as a single outline says as much of its eye as of its grader.
+    return np.sum(gaps, axis=0) / (len(gaps) + 1) if gaps else None
 
 
-def fit_cup(mean: Floats, grade: float, disc: DiscFrame) -> Floats:
-    """Return a mean cup as points of the disc's frame, as high as the grade says."""
-    center, half_size, radii = mean[:2], mean[2:4], mean[4:]
-    offsets = outline_points(np.interp(ANGLES, CUP_ANGLES, radii, period=2 * np.pi))
-    offsets -= (offsets.min(axis=0) + offsets.max(axis=0)) / 2
-    offsets *= half_size / np.ptp(offsets, axis=0)
-    return _fit_into(disc, center, offsets, float(np.clip(grade, 0, 1)))
-
-
-def _fit_into(disc: DiscFrame, center: Floats, offsets: Floats, ratio: float) -> Floats:
-    """Scale a cup to its height. Where it then crosses the disc's edge, it follows that edge."""
-    edge = outline_points(disc.radii)
-    top, bottom = edge[:, 0].min(), edge[:, 0].max()
-    height = ratio * (bottom - top)
-    middle = np.clip(center[0], top + height / 2, max(bottom - height / 2, top + height / 2))
-    points = np.array([middle, center[1]]) + offsets * height / np.ptp(offsets[:, 0])
-    for _ in range(_FITTING_ROUNDS if height else 0):
-        reach = np.interp(np.arctan2(*points.T), ANGLES, disc.radii, period=2 * np.pi)
-        shrinkage = np.minimum(reach / np.maximum(np.hypot(*points.T), 1e-12), 1)
-        if shrinkage.min() == 1:
-            break
-        points *= shrinkage[:, None]
-        points[:, 0] = middle + (points[:, 0] - middle) * height / np.ptp(points[:, 0])
-    return np.asarray(points)
+def cup_at_grade(item: Measurement, grade: float, correction: Floats | None) -> Floats:
+    """Return the traced cup, grown or shrunk so that it never contradicts the grade."""
+    assert item.traced is not None and item.frame is not None
+    cup, edge = item.traced, item.frame.edge
+    if correction is not None:
+        # A small cup, or a thin rim, has less room for it.
+        ratio = vertical_ratio(cup, edge)
+        cup = cup + 4 * ratio * (1 - ratio) * correction
+    return resize_cup(cup, edge, grade)
 
 
 def measure_cup(cup: Floats, disc: DiscFrame) -> dict[str, float]:
     """Return `CUP_COLUMNS`. Opposite rims and the ratio between them add up to 1."""
-    edge = outline_points(disc.radii)
+    edge = disc.edge
     size = np.ptp(edge, axis=0)
     superior, nasal = (cup.min(axis=0) - edge.min(axis=0)) / size
     inferior, temporal = (edge.max(axis=0) - cup.max(axis=0)) / size
-    horizontal, area = np.ptp(cup[:, 1]) / size[1], _area(cup) / _area(edge)
-    values = np.clip([horizontal, area, inferior, superior, nasal, temporal], 0, 1)
-    return dict(zip(CUP_COLUMNS, values.tolist(), strict=True))
-
-
-def _area(points: Floats) -> float:
-    down, across = np.concatenate([points, points[:1]]).T
-    return float(abs(down[1:] @ across[:-1] - across[1:] @ down[:-1]) / 2)
+    horizontal, share = np.ptp(cup[:, 1]) / size[1], area(cup) / area(edge)
+    angles = np.arctan2(*cup.T)
+    rims = (reach(edge, np.zeros(2), angles) - np.hypot(*cup.T)) / 2
+    shares = np.clip([horizontal, share, inferior, superior, nasal, temporal, rims.min()], 0, 1)
+    # As clinicians count: from temporal, by way of superior at 90 degrees, to inferior at 270.
+    angle = float(round(np.degrees(-angles[rims.argmin()])) % 360)
+    return dict(zip(CUP_COLUMNS, [*shares.tolist(), angle], strict=True))

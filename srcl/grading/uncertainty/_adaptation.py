@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from srcl.grading.uncertainty._blend import AdaptedRegressor
 from srcl.grading.uncertainty._held_out import HeldOut, grade_fold
 from srcl.grading.uncertainty._neighbors import ReferenceSpace
 
-_FEWEST_GRADES = 10
+FEWEST_GRADES = 10
 # With fewer local grades than this, tuning on them follows their noise.
 _FEWEST_TO_TUNE = 40
 _N_FOLDS = 10
@@ -35,6 +35,15 @@ _LOCAL_SHARES = np.linspace(0, 1, 11)
 _ODDS_OF_NO_CHANGE = 0.5
 
 
+class Adaptation(NamedTuple):
+    """A new regressor, its held-out grades of the local references, and their patients."""
+
+    regressor: AdaptedRegressor
+    held_out: HeldOut
+    patients: Indices
+    errors: dict[str, float]  # The mean held-out error "before" and once "adapted".
+
+
 def adapt_regressor(
     older: Any,
     older_grades: Floats,
@@ -45,10 +54,12 @@ def adapt_regressor(
     groups: Indices | None,
     limits: Limits,
     tuner: Any,
-) -> tuple[AdaptedRegressor, HeldOut, Indices]:
-    """Return the new regressor, its held-out grades of the local references, and their patients.
+    is_blind: NDArray[np.bool_],
+) -> Adaptation:
+    """Blend the older model with a local one, or leave its grades as they are if they err less.
 
-    `tuner` is an unfitted `SRCLRegressorCV`, which gives the local model its settings.
+    `tuner` is an unfitted `SRCLRegressorCV`, which gives the local model its settings. The
+    grades that are not `is_blind` were given with a model's in view, and so judge no model.
     """
     counted = count_once(vectors, grades, groups)
     check_enough_grades(len(counted.rows))
@@ -65,16 +76,22 @@ def adapt_regressor(
     old = _unflattered_grades(older, older_out_of_fold, vectors)[local.rows]
     patients = counted.groups[local.rows]
     blend, predicted = _average_blends(old, local.predicted, grades[local.rows], patients)
+    predicted = np.clip(predicted, *limits)
+    judges = is_blind[local.rows] if is_blind[local.rows].any() else slice(None)
+    before, after = np.abs(np.array([old, predicted]) - grades[local.rows])[:, judges].mean(axis=1)
+    if before <= after:
+        blend, predicted = (0.0, 1.0, 0.0), np.clip(old, *limits)
     adapted.offset_, adapted.slope_, adapted.local_share_ = blend
     adapted.reference_grades_ = np.concatenate([adapted.rescale(older_grades), grades])
-    held_out = HeldOut(local.rows + len(older_grades), np.clip(predicted, *limits))
-    return adapted, held_out, patients
+    held_out = HeldOut(local.rows + len(older_grades), predicted)
+    errors = {"before": float(before), "adapted": float(after)}
+    return Adaptation(adapted, held_out, patients, errors)
 
 
-def check_enough_grades(count: int) -> None:
-    if count < _FEWEST_GRADES:
+def check_enough_grades(count: int, purpose: str = "Adapting") -> None:
+    if count < FEWEST_GRADES:
         raise ValueError(
-            f"Adapting needs at least {_FEWEST_GRADES} graded images, got {count}: with fewer, "
+            f"{purpose} needs at least {FEWEST_GRADES} graded images, got {count}: with fewer, "
             "the new model's errors cannot be measured. Copies of one image count once."
         )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtr
@@ -72,6 +72,8 @@ class Calibration:
     class_sharpness: float = 0.0
     is_measured: bool = True
     """False if the errors are those of generated images, and so say nothing of real ones."""
+    withholds: ClassVar[bool] = True
+    """Where its errors say nothing of the images, it states no interval and clears none."""
 
     @property
     def gives_chances(self) -> bool:
@@ -141,6 +143,8 @@ class Calibration:
     def referral_cut(self, threshold: float, sensitivity: float) -> Cut:
         wanted = check_number(sensitivity, "sensitivity", maximum=1, strict=True)
         assert self.model is not None
+        if self.withholds and not self.is_measured:
+            return Cut(0.0, wanted, 0, is_promised=True)  # Referring everyone misses no case.
         own = Forecast(self.held_out.predicted, self.model.scatter(self.signs))
         chances = self.exceedance(own, threshold)
         cases = np.sort(chances[self.manual >= threshold - 1e-9])

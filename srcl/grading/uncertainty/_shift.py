@@ -23,6 +23,9 @@ _RIDGE = 0.003
 # The squared distance between the means, over an image's from its mean. Parts of ORIGA's set A
 # differ by 0.01, or by 0.03 if one holds large cups only; DRIVE differs from it by 0.13.
 _LEAST_SHIFT = 0.05
+# The same for the colours of a disc. Parts of set A differ by up to 0.25 from 20 of its eyes, and
+# DRIVE, ACRIMA and GRAPE by 0.8 or more.
+LEAST_COLOUR_SHIFT = 0.3
 _FALSE_ALARMS = 1e-3
 # No image pulls on the mean harder than one this many times as far out as is usual.
 _LONGEST_PULL = 3.0
@@ -31,8 +34,10 @@ _LONGEST_PULL = 3.0
 class ShiftTest:
     """Compares batches with these references. Their spread is measured once, when first needed."""
 
-    def __init__(self, references: Floats, grades: Floats) -> None:
-        self._references, self._grades = references, grades
+    def __init__(
+        self, references: Floats, grades: Floats, least_shift: float = _LEAST_SHIFT
+    ) -> None:
+        self._references, self._grades, self._least_shift = references, grades, least_shift
 
     def is_shifted(self, batch: Floats) -> bool:
         """Tell whether the means differ by more than chance, and by enough to matter."""
@@ -48,7 +53,7 @@ class ShiftTest:
         observed = float(np.square(whitened.mean(axis=0)).sum())
         # By chance alone it follows a scaled chi-squared distribution (Satterthwaite).
         limit = by_chance * chdtri(spread.freedom, _FALSE_ALARMS) / spread.freedom
-        return bool(observed > limit and observed - by_chance > _LEAST_SHIFT * usual)
+        return bool(observed > limit and observed - by_chance > self._least_shift * usual)
 
     @cached_property
     def _spread(self) -> _Spread | None:

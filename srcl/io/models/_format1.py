@@ -28,9 +28,7 @@ def upgrade(entry: Entry) -> Entry:
         return entry | {"parameters": entry["parameters"] | {"version": 1}}
     if not fitted or name not in ("ImageGrader", "SRCLRegressorCV"):
         return entry
-    if name == "ImageGrader":
-        fitted["reference_cups_"] = None
-    else:
+    if name == "SRCLRegressorCV":
         fitted["reference_grades_"] = fitted["best_estimator_"].reference_grades_
 
     # It keeps its intervals, and gains chances from the held-out grades that it holds.

@@ -25,8 +25,9 @@ from srcl.features._pictures import (
     whole_box,
 )
 from srcl.features.disc._field import find_field
-from srcl.features.disc._transformer import DiscFeatures, DiscRegion, checked, given_region
+from srcl.features.disc._transformer import DiscRegion, checked, given_region
 from srcl.features.disc._vectors import VESSEL_WEIGHT, pixels, profiles
+from srcl.io.models._format2_discs import Format2DiscFeatures
 
 # The search runs at two fixed scales, so the photograph's resolution does not matter.
 _FIELD_SIDE = 192  # across the camera's field; a disc is then about 28 pixels high
@@ -52,7 +53,7 @@ _HIGH_CONFIDENCE = 0.65
 _LENGTH, _WITH_VESSELS, _VESSEL_WEIGHT = 2675, slice(953, 1721), 1.25
 
 
-class Format1DiscFeatures(DiscFeatures):
+class Format1DiscFeatures(Format2DiscFeatures):
     """It uses a crop as given, and warns where today's features refuse.
 
     It holds what the fitted pictures with no surround were taken for, and their discs' median

@@ -33,6 +33,8 @@ _RENAMED = {
 class Format2Calibration(Calibration):
     """Its chances rest on the known errors alone, and with too few cases it guesses a cut."""
 
+    withholds = False
+
     def _sharpness(self) -> float:
         return self.class_sharpness
 
@@ -56,8 +58,9 @@ def upgrade(entry: Entry) -> Entry:
         old["error_model"] = old.pop("model")
     elif name == "DiscFeatures":
         # Features that are not fitted yet are only a setting, and a new fit gets today's.
-        is_old = parameters.pop("version") == 1 and old
-        kind, old = ("format 1 disc features", old) if is_old else ("disc features", {})
+        version = parameters.pop("version")
+        kind = f"format {version} disc features" if old else "disc features"
+        old = old if version == 1 else {}
     else:
         kind = _KINDS.get(name, f"sklearn {name}")
     if kind.startswith("sklearn") or kind in ("lens features", "texture features"):
@@ -75,4 +78,8 @@ def upgrade(entry: Entry) -> Entry:
             class_grades=state.pop("class_grades"),
             is_measured=state.pop("calibrated"),
         )
+    if state.get("reference_cups") is None:
+        state.pop("reference_cups", None)
+    else:
+        kind = "format 2 grader"
     return {"kind": kind, "parameters": parameters, "state": state}

@@ -25,6 +25,7 @@ from srcl.grading.uncertainty._held_out import HeldOut
 from srcl.io.models._format1 import Format1Calibration
 from srcl.io.models._format1_discs import Format1DiscFeatures
 from srcl.io.models._format2 import Format2Calibration
+from srcl.io.models._format2_discs import Format2DiscFeatures, Format2Grader
 
 # Threads and a pipeline's cache folder belong to the machine, and change no result.
 _UNSAVED = ("n_jobs", "memory")
@@ -49,6 +50,8 @@ def _same(names: str, ending: str = "") -> dict[str, str]:
 
 
 _GRADER = _same("regressor calibration reference_grades out_of_fold_grades grade_classes", "_")
+_GRADER |= _same("held_out_errors", "_")
+_PICTURES = _GRADER | _same("features framings cup_correction looks", "_")
 _COLUMNS = {"n_features": "n_features_in_", "feature_names": "feature_names_in_"}
 _PENALTIES = _same("range_penalty distance_penalty l1_penalty group_penalty sum_penalty", "_")
 _REFERENCES = _same("references reference_grades counted_rows center", "_")
@@ -63,7 +66,7 @@ _CALIBRATION = {
 }
 
 KINDS = {
-    "grader": Kind(ImageGrader, _GRADER | _same("features reference_cups framings", "_")),
+    "grader": Kind(ImageGrader, _PICTURES),
     "tuned regressor": Kind(
         SRCLRegressorCV, _GRADER | _COLUMNS | _same("best_params cv_results", "_")
     ),
@@ -76,6 +79,8 @@ KINDS = {
     "calibration": Kind(Calibration, _CALIBRATION),
     "error model": Kind(ErrorModel, _ERROR_MODEL | _SIGNS),
     "held-out grades": Kind(HeldOut, _same("rows predicted")),
+    "format 2 grader": Kind(Format2Grader, _PICTURES | _same("reference_cups", "_")),
+    "format 2 disc features": Kind(Format2DiscFeatures, {}),
     "format 2 calibration": Kind(Format2Calibration, _CALIBRATION),
     "format 1 calibration": Kind(Format1Calibration, _CALIBRATION),
     "format 1 disc features": Kind(Format1DiscFeatures, _same("usual_framing usual_size", "_")),

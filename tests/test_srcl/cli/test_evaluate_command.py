@@ -160,3 +160,12 @@ def test_a_diagnosis_in_words(clinic):
 def test_bad_options_are_named(clinic, options, status, cause):
     options = ("--task", "table", "--feature-column", "a", *options)
     assert cause in evaluate("clinic.csv", *options, status=status).stderr
+
+
+def test_against_compares_two_models_on_the_same_rows(study):
+    both = evaluate("t.csv", "--model", "m.srcl", "--against", "starter:disc", "--json")
+    alone = json.loads(evaluate("t.csv", "--model", "starter:disc", "--json").stdout)
+    summary = json.loads(both.stdout)
+    assert summary["mae_minus_other"]["value"] == pytest.approx(summary["mae"] - alone["mae"])
+    wrong = evaluate("t.csv", "--task", "texture", "--against", "starter:disc", status=1)
+    assert "same task" in wrong.stderr

@@ -49,7 +49,6 @@ def test_a_bad_file_is_reported_and_the_rest_go_on(study):
         ("fit t.csv --from m.srcl -o m.srcl --overwrite", "is an input"),
         ("fit images --task disc -o a.srcl", "masks with --masks"),
         ("fit images --masks masks --task disc -o a.srcl", "no mask holds a cup"),
-        ("grade m.srcl images --outlines o", "draws no outlines"),
         ("grade starter:lens images", "disc"),
         ("grade starter:disc images --outlines masks", "exists already"),
         ("grade starter:disc images --outlines images --overwrite", "is an input"),

@@ -203,3 +203,30 @@ def test_bad_arguments_are_named(change, cause):
     given = {"model": "table", "images": np.eye(4), "grades": [1, 2, 3, 4]} | change
     with pytest.raises((TypeError, ValueError), match=cause):
         evaluate(**given)
+
+
+def test_two_models_are_compared_on_the_same_folds():
+    X = np.random.default_rng(0).uniform(size=(30, 3))
+    y, blunt = 5 * X[:, 0], srcl.SRCLRegressor("llc", distance_penalty=1e4)
+    found, alone = evaluate("table", X, y, against=blunt), evaluate(blunt, X, y)
+    np.testing.assert_allclose(results(found)["other_grade"], results(alone)["grade"])
+    gap = found["mae_minus_other"]
+    assert gap["value"] == pytest.approx(found["mae"] - alone["mae"]) and gap["high"] < 0
+    assert "minus the other model's" in str(found)
+    same = evaluate("table", X, y, against=results(found)["grade"])["mae_minus_other"]
+    assert same["value"] == 0
+
+
+@pytest.mark.filterwarnings("ignore:This model is not calibrated")
+def test_dice_is_that_of_the_pixels_and_no_tested_cup_is_read():
+    made, starter = srcl.datasets.make_discs(4, size=128, random_state=0), srcl.starter("disc")
+    found = evaluate(starter, made.images, masks=made.masks, cups=made.cups)
+    given = starter.predict_outlines(made.images, masks=made.masks)
+    drawn = {"disc": [o.disc for o in starter.predict_outlines(made.images)]}
+    for part, truth in (("disc", made.masks), ("cup", made.cups)):
+        masks = np.array(drawn.get(part) or [o.cup for o in given])
+        expected = 2 * (masks & truth).sum((1, 2)) / (masks.sum((1, 2)) + truth.sum((1, 2)))
+        np.testing.assert_allclose(results(found)[f"{part}_dice"], expected, atol=0.02)
+        assert found["dice"][part]["value"] == pytest.approx(expected.mean(), abs=0.02)
+    without_cups = starter.predict(made.images, masks=made.masks)
+    np.testing.assert_allclose(results(found)["grade"], without_cups)

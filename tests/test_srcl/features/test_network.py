@@ -6,25 +6,26 @@ from scipy import ndimage
 from srcl import _core
 from srcl.features.disc import _network
 
-LAYERS = [name for name in _network._weights() if not name.endswith("_bias")]
+FINDER = _network.shipped_network("disc_finder")
+LAYERS = [name for name in FINDER.weights if not name.endswith("_bias")]
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (6, 10), (4, 16)])
 @pytest.mark.parametrize("layer", LAYERS)
 def test_each_layer_matches_its_twin(isa, monkeypatch, layer, shape):
-    weights, bias = (_network._weights()[name].astype(float) for name in (layer, f"{layer}_bias"))
+    weights, bias = (FINDER.weights[name].astype(float) for name in (layer, f"{layer}_bias"))
     side = 3 if layer.startswith(("halve", "down", "up")) else 1
     features = np.random.default_rng(0).normal(size=(*shape, len(weights) // side**2))
     padded = np.pad(features, [(side // 2, side // 2)] * 2 + [(0, 0)])
     windows = sliding_window_view(padded, (side, side), (0, 1)).transpose(0, 1, 3, 4, 2)
     sums = windows.reshape(*shape, -1) @ weights + bias
     features = features.astype(np.float32)
-    np.testing.assert_allclose(_network._mix(features, layer), sums, atol=1e-4)
-    halved = _network._convolve(features, layer, stride=2)
+    np.testing.assert_allclose(FINDER.mix(features, layer), sums, atol=1e-4)
+    halved = FINDER.convolve(features, layer, stride=2)
     np.testing.assert_allclose(halved, np.maximum(sums[::2, ::2], 0), atol=1e-4)
     if layer.startswith(("down", "up")):
         monkeypatch.setattr(_network, "_LEAST_FOR_WINOGRAD", 0)
-        refined = _network._refine(features, layer)
+        refined = FINDER.refine(features, layer)
         np.testing.assert_allclose(refined, np.maximum(sums, 0), atol=1e-4)
 
 

@@ -59,14 +59,28 @@ def test_rims_of_a_cup_that_lies_high_and_to_the_right(made, eye, sides):
     disc, cup = np.hypot(down, across) < 40, np.hypot((down + 8) / 20, (across - 16) / 16) < 1
     options = {"masks": [disc], "eyes": [eye]}
     images = made.images[made.eyes == eye][:1]
-    grader = ImageGrader("disc").fit(images, None, cups=[cup], **options)
-    [row] = grader.assess(images, warn=False, **options)
+    starter = srcl.starter("disc")
+    drawn = starter.measure(images, cups=[cup], **options)
+    [row] = starter.assess(drawn, count_cups=True, details=True, warn=False)
     expected = {"grade": 0.5, "horizontal_ratio": 0.4, "area_ratio": 0.2, "rim_superior": 0.15}
     expected |= {"rim_inferior": 0.35, "rim_nasal": sides[0], "rim_temporal": sides[1]}
     expected |= {"disc_x": 48, "disc_y": 48, "disc_width": 80, "disc_height": 80}
     assert {name: row[name] for name in expected} == pytest.approx(expected, abs=0.02)
     assert row["eye"] == eye
-    assert dice(grader.predict_outlines(images, **options)[0].cup, cup) > 0.97
+    assert dice(Outlines((96, 96), row["disc_contour"], row["cup_contour"]).cup, cup) > 0.97
+
+
+def test_a_model_learns_how_wide_its_graders_draw_the_cup(made):
+    narrow = [
+        cup & (np.abs(np.arange(96) - np.nonzero(cup)[1].mean()) < 8) for cup in made.cups[:9]
+    ]
+    overlaps = []
+    for cups in (None, narrow[:8]):
+        grader = ImageGrader("disc", regressor=SRCLRegressor())
+        grader.fit(made.images[:8], made.grades[:8], masks=made.masks[:8], cups=cups)
+        [found] = grader.predict_outlines(made.images[8:9], masks=made.masks[8:9])
+        overlaps.append(dice(found.cup, narrow[8]))
+    assert overlaps[1] > overlaps[0] + 0.05
 
 
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
@@ -105,8 +119,8 @@ def test_what_cannot_give_a_cup_is_named(made):
         grader.fit(images, None, masks=masks, cups=[cups[0], "absent.png"])
     with pytest.raises(ValueError, match="cups go with task='disc'"):
         ImageGrader("lens").fit(images, [1, 2], cups=cups)
-    with pytest.raises(ValueError, match="no cups to draw from"):
-        grader.fit(images, made.grades[:2], masks=masks).predict_outlines(images)
+    with pytest.raises(ValueError, match="with no classes, outlines the cup"):
+        grader.set_params(classes=[0, 1]).fit(images, [0, 1], masks=masks).predict_outlines(images)
 
 
 def test_an_uncalibrated_model_says_so_until_it_is_adapted(grader, new, tmp_path):
@@ -116,7 +130,7 @@ def test_an_uncalibrated_model_says_so_until_it_is_adapted(grader, new, tmp_path
     for ask in (foreign.predict, foreign.explain, foreign.predict_outlines, foreign.assess):
         with pytest.warns(UserWarning, match="not calibrated for this camera"):
             answer = ask(new[:1])
-    assert (answer[0]["low"], answer[0]["high"], answer[0]["confidence"]) == (0, 1, None)
+    assert (answer[0]["low"], answer[0]["high"], answer[0]["confidence"]) == (None, None, None)
     assert "not calibrated" in answer[0]["caveats"][0]
 
     srcl.save(foreign.adapt(new[:11], None), tmp_path / "m")

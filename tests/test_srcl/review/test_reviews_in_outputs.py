@@ -131,7 +131,7 @@ def test_fit_learns_from_all_reviews_and_calibrates_on_the_blind(truth):
     assert len(model.reference_grades_) == len(srcl.starter("disc").reference_grades_) + 13
     assert sorted(model.reference_grades_[-13:]) == pytest.approx(sorted(expected), abs=1e-5)
     assert len(model.calibration_errors_) == 12 and model.framings_ == ["located"]
-    assert (model.reference_cups_[-13:, 2] > 0).sum() == 12
+    assert model.cup_correction_ is not None
 
     reviewer.stop()
     shutil.copy("grades.csv", "copy.csv")
