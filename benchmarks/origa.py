@@ -27,6 +27,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.svm import SVR
 
 from srcl import SRCLRegressor, SRCLRegressorCV
+from srcl.features.disc._tracer import N_CUP_FEATURES
 
 PAPER = {
     "SC": "0.0696 / 0.667",
@@ -84,6 +85,8 @@ def print_methods(known, tested, n_jobs):
     truth, cells = np.array(field(tested, "grade")), {}
     for kind, distance in (("pixels", "surface"), ("outlined", "euclidean")):
         old, new = (np.array([m.vector for m in field(eyes, kind)]) for eyes in (known, tested))
+        if kind == "outlined":  # The table is of the paper's methods, so it leaves out the network.
+            old, new = old[:, :-N_CUP_FEATURES], new[:, :-N_CUP_FEATURES]
         for name, model in tuned_models(old, np.array(field(known, "grade")), distance, n_jobs):
             grades = model.predict(new)
             error, r = np.abs(grades - truth).mean(), np.corrcoef(grades, truth)[0, 1]

@@ -34,8 +34,7 @@ close.set_ylim(row["disc_y"] + reach, row["disc_y"] - reach)
 close.legend(facecolor="0.7")
 
 # %%
-# The cup is not traced along edges in the photograph. It is the references' cups, averaged under
-# the weights that gave the grade, so it shows what the grade means but misses a local notch.
+# A small network traces the cup. Its height is the grade, which comes from the references.
 # These references weigh most:
 
 figure, axes = plt.subplots(1, 6, figsize=(8, 1.9), layout="constrained")

@@ -8,7 +8,7 @@ def starter(task: str) -> ImageGrader:
     """Return a fitted grader, for when you have photographs and no grades yet.
 
     Its references are generated discs, so it is not calibrated for any camera, and says so with
-    its results. Its interval is the whole range of the ratio until `ImageGrader.adapt` has seen
+    its results. It states no interval and clears no eye until `ImageGrader.adapt` has seen
     10 or more of your own grades. The manual gives its error on real photographs.
 
     Parameters
