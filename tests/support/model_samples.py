@@ -77,6 +77,16 @@ def adapted_disc():
     return grader.adapt(local.images, local.grades, masks=local.masks)
 
 
+def finetuned_disc():
+    """Its tracer is only made to differ from the shipped one, so that this needs no PyTorch."""
+    grader = disc()
+    weights = grader.features_._tracer.weights
+    other = dict(weights) | {"mask_bias": weights["mask_bias"] + 1}
+    seen = grader.regressor_.best_estimator_.references_[:, :8]
+    grader.features_ = grader.features_._with_tracer(other, seen)
+    return grader
+
+
 def by_words(task, transformer):
     known = datasets.make_slit_lamp(6, random_state=0)
     grader = srcl.ImageGrader(task, features=transformer, regressor=srcl.SRCLRegressor())
@@ -102,6 +112,7 @@ SAMPLES = {
     "grader-table": lambda: srcl.ImageGrader("table").fit(*table(12)),
     "disc": disc,
     "adapted-disc": adapted_disc,
+    "finetuned-disc": finetuned_disc,
     "format1-disc": lambda: srcl.load(FOLDER / "format1-pixels-disc.srcl"),
     "format2-disc": lambda: srcl.load(FOLDER / "format2-starter-disc.srcl"),
     "lens": lambda: by_words("lens", features.LensFeatures(3, size=64)),

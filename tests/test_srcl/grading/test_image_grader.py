@@ -49,7 +49,8 @@ def grader(known):
     return ImageGrader("disc").fit(known.images, known.grades, masks=known.masks)
 
 
-def test_grades_new_discs_with_intervals(grader, new):
+def test_grades_new_discs_with_intervals(grader):
+    new = make_discs(60, size=80, random_state=1)  # Twenty are too few to judge a coverage by.
     assert np.abs(grader.predict(new.images, masks=new.masks) - new.grades).mean() < 0.025
     low, high = grader.predict_interval(new.images, masks=new.masks).T
     assert np.mean((low <= new.grades) & (new.grades <= high)) >= 0.7

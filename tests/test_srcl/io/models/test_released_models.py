@@ -5,6 +5,7 @@ migration, or a new kind of features beside the old one.
 """
 
 import json
+import re
 from dataclasses import fields, is_dataclass
 
 import pytest
@@ -36,3 +37,8 @@ def test_the_schema_keeps_every_field_of_a_record():
     for cls, table in KINDS.values():
         if is_dataclass(cls):
             assert set(table.values()) == {field.name for field in fields(cls)}
+
+
+def test_every_kind_has_a_sample():
+    stored = b"".join(path.read_bytes() for path in FOLDER.glob("format3-*.srcl"))
+    assert set(KINDS) <= {name.decode() for name in re.findall(rb'"kind": "([^"]+)"', stored)}
