@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from srcl._common.run import CommandRun
 from srcl.batch._models import OpenModel
 from srcl.batch._references import References, ReferenceTable
+from srcl.grading._advice import fit_notes
 from srcl.grading.image_grader import ImageGrader
 from srcl.io import StoredModel, write_model
 
@@ -20,6 +22,7 @@ def fit_model(
     output: Path,
     run: CommandRun,
     *,
+    finetune: bool,
     keep_names: bool,
     keep_thumbnails: bool,
     quantity: str | None,
@@ -28,6 +31,8 @@ def fit_model(
     """Fit a new model, or adapt the given one. Return the facts that the command prints."""
     if keep_thumbnails and not given.grader._task.takes_pictures:
         raise ValueError("--keep-thumbnails needs photographs, and this task has none.")
+    if finetune and not given.grader._takes_cups():
+        raise ValueError("--finetune trains the cup's tracer, so it goes with --task disc.")
     table = given.read(run, [output])
     rows = [row for row in table.rows if row.split != "test"]
     if not rows:
@@ -37,7 +42,9 @@ def fit_model(
     with given.measuring(table, rows, run, output, thumbnails=keep_thumbnails) as references:
         run.note(f"Tuning on {len(references.rows)} references.")
         grader = copy.copy(references.model).set_params(n_jobs=run.n_jobs)
-        learn = grader.fit if given.model is None else grader.adapt
+        learn = partial(grader.adapt, finetune=finetune)
+        if given.model is None:
+            learn = partial(grader.set_params(finetune=finetune).fit)
         grader = learn(references.measured, references.grades, groups=references.groups)
 
         earlier = StoredModel(None) if given.model is None else given.model.stored
@@ -77,6 +84,8 @@ def _facts(grader: ImageGrader, references: References) -> dict[str, Any]:
         "grade_range": [grades.min().item(), grades.max().item()],
         "tuning_mae": float(np.nanmean(errors)) if np.isfinite(errors).any() else None,
         "settings": getattr(grader.regressor_, "best_params_", {}),
+        "held_out_errors": grader.held_out_errors_,
+        "notes": fit_notes(grader),
         "classes": grader.grade_classes_,
         "has_outlines": grader.draws_cups,
     }

@@ -15,13 +15,15 @@ from srcl._common.journal import Journal, open_journal
 from srcl._common.resume import KeptError, Origin, digest, open_ledger
 from srcl._common.run import CommandRun, warn
 from srcl._common.text import some_of
-from srcl.batch._csv import Sheet
+from srcl.batch._change import is_number
+from srcl.batch._csv import Line, Sheet
 from srcl.batch._measurements import as_json, fault_of, from_json, in_parts
 from srcl.batch._outlines import OutlineFolder
 from srcl.batch._report import Report
 from srcl.batch._table import GradeTable, Item, add_caveats
 from srcl.batch._worker import Assessment, GradeWorker
 from srcl.features import Measurement
+from srcl.grading._caveats import UNLIKE_BATCH
 from srcl.io.tables import Row
 
 # `batch_warnings` looks at no more than this many, so no more are kept.
@@ -118,6 +120,9 @@ class GradingRun:
         said = {text for line in new for text in line.values["caveats"]}
         for line in new:
             add_caveats(line, [text for text in found if text not in said])
+        if UNLIKE_BATCH in found and self.worker.grader.calibration_.withholds:
+            for line in new:
+                _withdraw_promises(line)
         self.table.add_columns(sheet)
         of_rows = (text for line in sheet.lines for text in line.values.get("caveats") or ())
         return sheet, list(dict.fromkeys([*found, *of_rows]))
@@ -187,9 +192,11 @@ class GradingRun:
         return allowed
 
     def _lacks_anything(self, item: Item) -> bool:
-        if item.line is None or not item.is_finished or item.is_replaced or item.draws:
+        if item.line is None or not item.is_finished or item.is_replaced:
             return True
-        if item.outlines is not None and not item.line.values.get("outlines"):
+        values = item.line.values
+        lacks_outlines = item.draws or (item.outlines is not None and not values.get("outlines"))
+        if lacks_outlines and not values.get("ungradable"):
             return True
         lacks_details = self.report is not None and not self.report.has_details(item.line.values)
         return lacks_details or self.table.lacks_answers(item.line)
@@ -208,7 +215,7 @@ class GradingRun:
                 record["error"] = str(KeptError("Its row has another grade than this input gets"))
         if record["error"] is not None:
             return
-        if self.outlines is not None and item.outlines is not None:
+        if self.outlines is not None and item.outlines is not None and record["grade"] is not None:
             record["outlines"] = self.table.spell(item.outlines)
             if item.draws and result.outlines is not None:
                 self.outlines.write(item, result.outlines)
@@ -226,7 +233,12 @@ class GradingRun:
 
 
 def _is_same_grade(earlier: dict[str, Any], record: dict[str, Any]) -> bool:
-    grade = earlier.get("grade")
-    return isinstance(grade, int | float) and math.isclose(
-        grade, record["grade"], rel_tol=_SAME_GRADE
-    )
+    grades: tuple[Any, Any] = earlier.get("grade"), record["model_grade"]
+    return all(map(is_number, grades)) and math.isclose(*grades, rel_tol=_SAME_GRADE)
+
+
+def _withdraw_promises(line: Line) -> None:
+    """In a batch from another camera, the model states no interval and clears no eye."""
+    line.set({"low": None, "high": None, "confidence": None})
+    if line.values["source"] == "model" and line.values.get("refer") is not None:
+        line.set({"refer": 1})

@@ -34,11 +34,15 @@ class GradeWorker:
     draws: bool
 
     def __call__(self, rows: list[Row]) -> list[Assessment]:
-        measured = measure(self.grader, rows, pictures=self.reports)
+        measured = measure(
+            self.grader, rows, pictures=self.reports, with_cups=self.grader.draws_cups
+        )
         assessed = self.grader.assess(
             measured,
             names=[row.name for row in rows],
             details=self.reports or self.draws,
+            count_cups=True,
+            other_camera=False,  # The run judges its batch as a whole, at the end.
             warn=False,
             **self.options,
         )
@@ -57,10 +61,12 @@ class GradeWorker:
         result = Assessment({name: assessed[name] for name in self.columns})
         if assessed["error"] is not None:
             return result
-        result.measurement = Measurement(vector=measurement.vector, framing=measurement.framing)
+        result.measurement = Measurement(
+            vector=measurement.vector, framing=measurement.framing, look=measurement.look
+        )
         if self.reports:
             result.details = {name: assessed[name] for name in assessed if name not in self.columns}
             result.details["pictures"] = report_pictures(measurement)
-        if self.draws:
+        if self.draws and assessed["grade"] is not None:
             result.outlines = draw_outlines(row, assessed)
         return result

@@ -62,6 +62,11 @@ def main(context: click.Context) -> None:
     type=MODEL,
     help="Adapt this model, or starter:disc, with 10 or more of your own grades.",
 )
+@click.option(
+    "--finetune",
+    is_flag=True,
+    help="For --task disc: also train the cup's tracer on your eyes. Needs the extra torch.",
+)
 @click.option("--quantity", metavar="NAME", help="What a grade is called in reports.")
 @click.option(
     "--description",
@@ -81,6 +86,7 @@ def fit(
     table: Path | None,
     output: Path,
     start: Path | str | None,
+    finetune: bool,
     keep_names: bool,
     keep_thumbnails: bool,
     quantity: str | None,
@@ -97,7 +103,7 @@ def fit(
 
     \b
       srcl fit grades.csv --task texture -o model.srcl
-      srcl fit grades.csv --from starter:disc -o clinic.srcl
+      srcl fit grades.csv --from starter:disc --finetune -o clinic.srcl
       srcl fit photographs/ --masks masks/ --task disc -o disc.srcl
       srcl fit study.xlsx --task disc --images fundus/ -o disc.srcl \\
           --grade-column 'CDR 1' --grade-column 'CDR 2' --keep-thumbnails
@@ -110,6 +116,7 @@ def fit(
         references,
         output,
         run,
+        finetune=finetune,
         keep_names=keep_names,
         keep_thumbnails=keep_thumbnails,
         quantity=quantity,
@@ -124,11 +131,13 @@ def fit(
         run.tell(f"Its classes are {', '.join(map(str, facts['classes']))}.")
     if facts["has_outlines"]:
         run.tell("It outlines the cup: srcl grade has --outlines and --report.")
-    if facts["tuning_mae"] is not None:
+    if facts["tuning_mae"] is not None and start is None:
         run.tell(
             f"Mean absolute error while tuning: {facts['tuning_mae']:.3g}. "
             "srcl evaluate measures it on rows that the tuning never sees."
         )
+    for note in facts["notes"]:
+        run.tell(note)
     run.emit(facts)
 
 
@@ -200,6 +209,8 @@ def grade(
     n_graded = sum(row["grade"] is not None for row in rows)
     n_warned = sum(bool(row.get("warnings")) for row in rows)
     summary = f"{n_graded} graded, {n_warned} with a warning, {n_failed} failed."
+    if n_ungradable := sum(bool(row.get("ungradable")) for row in rows):
+        summary += f" {n_ungradable} ungradable."
     if sensitivity is not None:
         summary += f" {sum(row.get('refer') == 1 for row in rows)} to refer."
     if output is None:

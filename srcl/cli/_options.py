@@ -152,6 +152,13 @@ table_options = _together(
     _column("group", "The column of patients.  [default: group, patient, ...]"),
     _column("eye", "The column of R/L, RE/LE, OD/OS or right/left.  [default: eye, laterality]"),
     _column("mask", "The column of files that outline the region.  [default: mask]"),
+    click.option(
+        "--cups",
+        "cup_folder",
+        type=_FOLDER,
+        help="For --task disc: the cup masks' folder, if they are not with the discs' masks.",
+    ),
+    _column("cup", "The column of files that outline the cup.  [default: cup, cup mask]"),
     click.option("--sheet", metavar="NAME", help="The sheet of an XLSX workbook."),
     click.option(
         "--encoding",
@@ -187,13 +194,6 @@ reference_options = _together(
         metavar="A,B,...",
         help="The classes of an ordinal grade, lowest first, as in none,mild,severe.",
     ),
-    click.option(
-        "--cups",
-        "cup_folder",
-        type=_FOLDER,
-        help="For --task disc: the cup masks' folder, if they are not with the discs' masks.",
-    ),
-    _column("cup", "The column of files that outline the cup.  [default: cup, cup mask]"),
     _column("split", "The column of train/test or fold numbers.  [default: split, fold]"),
     click.option(
         "--feature-column",

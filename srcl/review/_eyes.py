@@ -44,9 +44,9 @@ class Eye:
         try:
             file, mask, cup = find_input(row, study.path)
             grader = study.model.grader
-            cups = [cup or mask] if study.model.task.has_disc else None
+            cups = [cup or mask] if grader.draws_cups else None
             [found] = grader.measure([file], masks=[mask], cups=cups, eyes=[row.get("eye")])
-            [assessed] = grader.assess([found], details=True, warn=False)
+            [assessed] = grader.assess([found], details=True, count_cups=True, warn=False)
             assessed["shape"] = assessed.get("shape") or list(read_reduced(file, 1)[1])
         except (ValueError, OSError) as error:
             return cls(study, photograph, {}, describe_error(error))

@@ -79,7 +79,7 @@ class Study:
         return {
             "table": self.path.name,
             "quantity": self.scale.quantity,
-            "has_disc": self.model.task.has_disc and classes is None,
+            "has_disc": grader.draws_cups,
             "decimals": len(self.scale.format(0).partition(".")[2]),
             "classes": []
             if grades is None

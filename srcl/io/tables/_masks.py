@@ -13,9 +13,7 @@ from srcl.io.tables._pairing import OUTLINE_SUFFIXES, MaskIndex, NoMaskError, re
 from srcl.io.tables._rows import Row, Rows
 
 
-def find_masks(
-    table: Rows, nearby: Sequence[Path], options: TableOptions, *, with_cups: bool
-) -> None:
+def find_masks(table: Rows, nearby: Sequence[Path], options: TableOptions, *, graded: bool) -> None:
     """Fill in each row's mask and cup. Names in a table start from one of the `nearby` folders."""
     mask_folder = None if options.mask_folder is None else Path(options.mask_folder)
     cup_folder = None if options.cup_folder is None else Path(options.cup_folder)
@@ -26,12 +24,13 @@ def find_masks(
     elif mask_folder is not None:
         masks = MaskIndex(mask_folder, photographs)
         _refuse(_pair(rows, "mask", masks, ("disc", None)))
+    with_cups = options.has_disc
     if with_cups and "cup" in table.columns:
         folders = [cup_folder] if cup_folder else [*filter(None, [mask_folder]), *nearby]
         _find_named(table, rows, "cup", folders)
     elif with_cups and cup_folder is not None:
         missing = _pair(rows, "cup", MaskIndex(cup_folder, photographs), ("cup", None))
-        if "grade" not in table.columns or len(missing) == len(rows):
+        if (graded and "grade" not in table.columns) or len(missing) == len(rows):
             _refuse(missing)
     elif with_cups and masks is not None and options.cup_column != "":
         _pair(rows, "cup", masks, ("cup",))

@@ -43,7 +43,7 @@ def read_table(path: Path, columns: Columns) -> Rows:
         check_vectors(table)
     else:
         nearby = _find_photographs(table, options)
-        find_masks(table, nearby, options, with_cups=columns.graded and options.has_disc)
+        find_masks(table, nearby, options, graded=columns.graded)
     for row in table.rows:
         row.cells = {header: row.cells.get(header, "") for header in table.headers}
     return table
@@ -60,7 +60,7 @@ def read_folders(
         for number, each in enumerate(found.files, 1)
     ]
     table = Rows(paths[0], rows, notes=found.notes(), unlisted=found.unlisted)
-    find_masks(table, [], options, with_cups=graded)
+    find_masks(table, [], options, graded=graded)
     return table
 
 
@@ -112,7 +112,7 @@ def _assign_roles(table: Rows, written: list[str], columns: Columns) -> None:
             return not first_texts.get(header, "").lower().endswith(OUTLINE_SUFFIXES)
         return header not in first_texts
 
-    wanted = list(USUAL_NAMES) if columns.graded else ["file", "eye", "mask"]
+    wanted = list(USUAL_NAMES) if columns.graded else ["file", "eye", "mask", "cup"]
     needless = ("mask", "cup") if columns.of_numbers else () if options.has_disc else ("cup",)
     unused = {i for i, header in enumerate(headers) if is_unused(header)}
     roles = columns.roles(written, [role for role in wanted if role not in needless], unused)
