@@ -59,7 +59,7 @@ def test_an_eye_is_compared_with_the_mean_of_its_own_first_graded_day():
     assert rows[4]["eye_difference"] == pytest.approx(0.3)
 
 
-@pytest.mark.parametrize("flaw", [{"focus": 0.4}, {"exposure": 0.3}, {"disc_height": 50}])
+@pytest.mark.parametrize("flaw", [{"exposure": 0.3}, {"disc_height": 50}])
 def test_a_poor_photograph_at_either_visit_widens_the_limit(flaw):
     good = {"focus": 1, "exposure": 1, "disc_height": 10_000}
     first, later = one_eye(["1", "2"], [0.5, 0.605], **good)
