@@ -41,7 +41,9 @@ def test_a_drawn_cup_counts(eyes):
 
 
 def test_an_ungradable_eye_is_no_failure_and_is_listed_apart(eyes):
-    save("fog", [np.full((300, 300, 3), (150, 90, 50), np.uint8), eyes.images[0]])
+    fog = np.uint8(np.random.default_rng(0).normal((170, 110, 60), 1, (96, 96, 3)))
+    fog[np.hypot(*np.mgrid[-48:48, -48:48]) > 47] = 0
+    save("fog", [fog, eyes.images[0]])
     command = "grade", "starter:disc", "fog", "-o", "g.csv", "--report", "g.html", "--outlines", "o"
     assert "1 ungradable" in run(*command, *REFER).output
     row = read_csv("g.csv")[0]
