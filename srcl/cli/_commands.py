@@ -233,6 +233,7 @@ def grade(
     help="Who reviews. The page can change it.  [default: your login name]",
 )
 @click.option("--model", type=MODEL, help="The model that gave the grades, if it is not near them.")
+@encoder_option
 @click.option("--report", type=EXISTING_FILE, help="Their report, if it is not near them.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]"
@@ -242,6 +243,7 @@ def review(
     table: Path,
     reviewer: str,
     model: Path | str | None,
+    encoder: str | None,
     report: Path | None,
     port: int,
     no_browser: bool,
@@ -262,7 +264,7 @@ def review(
     from srcl.review._server import serve
     from srcl.review._study import Study
 
-    if not serve(Study(table, model), report, reviewer, port, browser=not no_browser):
+    if not serve(Study(table, model, encoder), report, reviewer, port, browser=not no_browser):
         sys.exit(1)
 
 

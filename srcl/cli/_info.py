@@ -17,6 +17,7 @@ def model_facts(model: OpenModel) -> dict[str, Any]:
     return {
         "model": model.name,
         "task": grader.task,
+        "encoder": getattr(grader.features_, "encoder_", None),
         "quantity": model.stored.quantity or model.task.quantity,
         "description": model.stored.description,
         "classes": grader.grade_classes_,
@@ -44,6 +45,7 @@ def describe(facts: dict[str, Any]) -> str:
     lines = {
         "Grades": facts["quantity"] + ", and outlines the cup" * facts["has_outlines"],
         "Task": facts["task"],
+        "Encoder": facts["encoder"],
         "Classes": ", ".join(map(str, facts["classes"] or ())),
         "Made for": facts["description"] or "not stated; srcl fit --description says it",
         "References": f"{facts['n_references']:,}, graded {low:.3g} to {high:.3g}",

@@ -18,9 +18,10 @@ from srcl.batch._csv import Record
 from srcl.batch._reviewed import disc_frame
 from srcl.batch._reviews import Kind, Review
 from srcl.batch._table import find_input
-from srcl.features import Measurement
+from srcl.features import EmbeddingFeatures, Measurement
 from srcl.features._measurement import whole_pixels, with_pictures
 from srcl.features._pictures import as_image
+from srcl.features._window import read_windowed
 from srcl.io.reports import report_pictures
 from srcl.review._study import Study
 
@@ -47,7 +48,7 @@ class Eye:
             cups = [cup or mask] if grader.draws_cups else None
             [found] = grader.measure([file], masks=[mask], cups=cups, eyes=[row.get("eye")])
             [assessed] = grader.assess([found], details=True, count_cups=True, warn=False)
-            assessed["shape"] = assessed.get("shape") or list(read_reduced(file, 1)[1])
+            assessed["shape"] = assessed.get("shape") or list(_read(study, file, 1)[1])
         except (ValueError, OSError) as error:
             return cls(study, photograph, {}, describe_error(error))
         return cls(study, photograph, assessed)
@@ -175,9 +176,15 @@ class Eye:
         return list(filter(None, [*facts, visit and visit.title]))
 
 
+def _read(study: Study, file: Any, min_side: int) -> tuple[Any, tuple[int, int]]:
+    """Read a picture as the model sees it. Unwindowed, a radiograph can be all but black."""
+    is_windowed = isinstance(study.model.grader.features_, EmbeddingFeatures)
+    return (read_windowed if is_windowed else read_reduced)(file, min_side)
+
+
 def encode_photograph(study: Study, photograph: str) -> bytes:
     """Return the pixels alone as JPEG, whatever the file's format and tags."""
-    pixels, _ = read_reduced(find_input(study.rows[photograph], study.path)[0], _SHORTER_SIDE)
+    pixels, _ = _read(study, find_input(study.rows[photograph], study.path)[0], _SHORTER_SIDE)
     content = io.BytesIO()
     Image.fromarray(img_as_ubyte(as_image(pixels))).save(content, "JPEG", quality=95, subsampling=0)
     return content.getvalue()

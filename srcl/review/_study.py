@@ -32,9 +32,10 @@ _FIRST_LINES = 100
 class Study:
     """Photographs are known by the digest of their content."""
 
-    def __init__(self, path: Path, model: Path | str | None) -> None:
+    def __init__(self, path: Path, model: Path | str | None, encoder: str | None = None) -> None:
         self.path, self.store = path, ReviewStore(path)
         self.model = _find_model(path, model)
+        self.model.load_encoder(encoder)
         grader = self.model.grader
         if not self.model.task.takes_pictures:
             raise ValueError(f"{path} grades rows of numbers, so there is no picture to review.")

@@ -1,3 +1,4 @@
+import io
 import shutil
 import sys
 import tracemalloc
@@ -7,6 +8,7 @@ import pytest
 from command_helpers import column, read_csv, run, write_table
 from encoders import make_joints, save_encoder
 from PIL import Image
+from review_cases import TOKEN, Reviewer
 
 import srcl
 from srcl.features import EmbeddingFeatures
@@ -142,6 +144,25 @@ def test_other_tasks_refuse_an_encoder(study):
     assert "--encoder goes with --task embedding" in fit.stderr
     grade = run("grade", "m.srcl", "images", "--encoder", "a", status=None)
     assert "uses no encoder" in grade.stderr
+
+
+def test_the_review_page_shows_a_dim_radiograph_through_its_window(joints, grader):
+    pytest.importorskip("flask")
+    srcl.save(grader, "m.srcl")
+    assert grader.features_.encoder_ in run("info", "m.srcl").stdout
+    for i, image in enumerate(NEW_IMAGES):
+        Image.fromarray(image.astype(np.uint16) * 4).save(f"new/{i:02}.png")
+    run("grade", "m.srcl", "new", "-o", "g.csv")
+    reviewer = Reviewer("g.csv")
+    entry = reviewer.calibrate[0]
+    shown = Image.open(
+        io.BytesIO(reviewer.client.get(f"/{TOKEN}/eyes/{entry['id']}/photograph").data)
+    )
+    assert np.ptp(shown) > 240
+    reviewer.save(entry, grade=2)
+    assert not reviewer.stop()
+    [row] = [row for row in read_csv("g.csv") if row["source"] == "reviewer"]
+    assert (row["file"], float(row["grade"])) == (entry["file"], 2)
 
 
 def test_a_cluster_gives_the_same_rows(joints, grader):
