@@ -13,11 +13,12 @@ from pathlib import Path
 
 import numpy as np
 from cataract import read_table
+from sklearn import clone
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import GridSearchCV, GroupKFold
 
-from srcl import ImageGrader, SRCLRegressorCV
+from srcl import ImageGrader
 
 
 def knees(folder):
@@ -40,8 +41,7 @@ def grade_fold(grader, known, grades, groups, new):
     """Return each method's grades for the new measurements."""
     guide, coder = grader.fit(known, grades, groups=groups).regressor_
     vectors = [np.array([item.vector for item in items]) for items in (known, new)]
-    unguided = SRCLRegressorCV(n_jobs=coder.n_jobs)
-    unguided.fit(guide.transform(vectors[0])[:, :-1], grades, groups=groups)
+    unguided = clone(coder).fit(guide.transform(vectors[0])[:, :-1], grades)
 
     scaled, asked = ((each - guide.mean_) * guide.scale_ for each in vectors)
     ridge = GridSearchCV(

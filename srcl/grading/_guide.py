@@ -29,7 +29,7 @@ from srcl.grading.tuning._folds import Indices
 _WIDTH = 1024
 # In units of the features' total variance. Chosen, like the coder's settings, by held-out error on
 # the knees' training split and the cataract set.
-_RIDGE_PENALTY, _SCORE_WEIGHT = 0.5, 3.0
+_RIDGE_PENALTY, _SCORE_WEIGHT = 0.5, 1.2
 # Of a block's mean variance. Added to each feature's, so that rounding noise is not magnified.
 _LEAST_VARIANCE = 0.01
 # The regression holds a number for each pair of references, so past this it takes a sample.
@@ -45,7 +45,7 @@ def guided_coder(blocks: tuple[int, ...], n_jobs: int | None) -> Pipeline:
     The coder is not tuned. The other references' scores have seen a held-out reference's grade, so
     a search after the guide would favour the settings that read it from them.
     """
-    coder = SRCLRegressor("sdc", lars_steps=50, range_iterations=1, n_jobs=n_jobs)
+    coder = SRCLRegressor("sdc", lars_steps=50, range_iterations=3, n_jobs=n_jobs)
     return make_pipeline(Guide(blocks), coder)
 
 

@@ -29,7 +29,7 @@ def test_scores_are_those_of_a_ridge_regression_that_never_saw_the_patient():
     known, scaled = ((each - guide.mean_) * guide.scale_ for each in (X, new))
     assert known[:, :20].var(axis=0).sum() == pytest.approx(0.5, rel=0.02)
     ridge = KernelRidge(alpha=0.5, kernel="poly", degree=1, gamma=1, coef0=1)
-    targets = 3 * (y - y.mean()) / y.std()
+    targets = 1.2 * (y - y.mean()) / y.std()
     held_out = cross_val_predict(ridge, known, targets, groups=groups, cv=LeaveOneGroupOut())
     np.testing.assert_allclose(guide.transform(X)[:, -1], held_out, atol=1e-3)
     expected = ridge.fit(known, targets).predict(scaled)
