@@ -28,9 +28,11 @@ from sklearn.metrics import roc_auc_score
 
 import srcl
 from srcl.datasets import make_discs
+from srcl.grading.cups._outlines import measure_cup
 
 BATCH, N_BATCHES = 40, 100
 N_LOCAL, N_DRAWS = 20, 10
+THIN_RIM = 0.07
 DENSE_CATARACT, MILD_CATARACT = 8.5, 5
 
 
@@ -46,6 +48,17 @@ def print_starter(starter, eyes):
         lines.append([title, *error_and_r(truth, grades), *figures, *cups, n_ungradable])
     header = "given, error, r, bias, 90% of errors under, glaucoma AUC, Dice, rims, ungradable"
     print_table(header.split(", "), lines)
+
+
+def print_thin_rims(starter, eyes):
+    traced = column(starter.assess(field(eyes, "outlined"), warn=False), "rim_least")
+    drawn = column([measure_cup(m.cup, m.frame) for m in field(eyes, "outlined")], "rim_least")
+    traced, drawn = np.array([traced, drawn])[:, ~np.isnan(traced)]
+    thin = drawn < THIN_RIM
+    print(
+        f"Set A's thinnest rims: r {np.corrcoef(traced, drawn)[0, 1]:.2f}. The {thin.sum()} under "
+        f"{THIN_RIM} average {drawn[thin].mean():.2f}, and are read as {traced[thin].mean():.2f}.\n"
+    )
 
 
 def print_generated(starter):
@@ -135,6 +148,7 @@ def main():
     others = {"ACRIMA": starter.measure(acrima), "DRIVE": starter.measure(drive)}
 
     print_starter(starter, tested or known)
+    print_thin_rims(starter, known)
     print_generated(starter)
     print_other_cameras(starter, others, ["_g_" in path.name for path in acrima])
     if arguments.csdi:
