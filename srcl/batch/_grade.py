@@ -17,14 +17,14 @@ from srcl.batch._models import OpenModel, suit_options
 from srcl.batch._reviewed import apply_reviews
 from srcl.batch._reviews import ReviewStore
 from srcl.batch._run import GradingRun, Outputs
-from srcl.batch._table import GradeTable
+from srcl.batch._table import OutputTable
 from srcl.batch._visits import NO_COLUMN
 from srcl.batch._worker import GradeWorker
 from srcl.io.tables import Rows, TableOptions, read_inputs
 
 
 @dataclass(frozen=True)
-class Graded:
+class GradedBatch:
     sheet: Sheet
     warnings: list[str]  # About the batch as a whole.
     n_failed: int
@@ -38,7 +38,7 @@ def grade_batch(
     options: dict[str, Any],
     outputs: Outputs,
     run: CommandRun,
-) -> Graded:
+) -> GradedBatch:
     """Grade what is not graded yet, with these `options` of `assess`, and write the outputs."""
     worker = GradeWorker(model.grader, options, bool(outputs.report), bool(outputs.outlines))
     table = _table_for(model, worker, outputs, run)
@@ -65,11 +65,11 @@ def grade_batch(
             inputs = InputFiles([*files, outputs.grades])
             grading.report.write(sheet, model, caveats + notes, inputs)
     is_complete = not (grading.n_failed or any(each.unlisted for each in tables))
-    return Graded(sheet, caveats + notes, grading.n_failed, is_complete)
+    return GradedBatch(sheet, caveats + notes, grading.n_failed, is_complete)
 
 
 def bring_up_to_date(
-    sheet: Sheet, table: GradeTable, model: OpenModel, replaced: Set[Line] = frozenset()
+    sheet: Sheet, table: OutputTable, model: OpenModel, replaced: Set[Line] = frozenset()
 ) -> list[str]:
     """Put in any new reviews, and compare the grades as they then stand. Return what to warn of."""
     if table.path is not None:
@@ -93,7 +93,7 @@ def _named_columns(tables: list[Rows], reading: TableOptions) -> Iterator[Record
 
 def _table_for(
     model: OpenModel, worker: GradeWorker, outputs: Outputs, run: CommandRun
-) -> GradeTable:
+) -> OutputTable:
     """Refuse options that cannot be met, and lay out the table."""
     check_csv_name(outputs.grades)
     if run.resume and outputs.grades is None:
@@ -109,7 +109,7 @@ def _table_for(
         "referral_sensitivity": worker.options["sensitivity"],
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    return GradeTable(outputs.grades, worker.columns, given, model.has_class_names)
+    return OutputTable(outputs.grades, worker.columns, given, model.has_class_names)
 
 
 def _read(

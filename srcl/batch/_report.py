@@ -17,7 +17,7 @@ from srcl.batch._measurements import photograph_of
 from srcl.batch._models import OpenModel
 from srcl.batch._reviewed import standing
 from srcl.batch._reviews import ReviewStore
-from srcl.batch._table import GradeTable
+from srcl.batch._table import OutputTable
 from srcl.batch._visits import describe_visits
 
 
@@ -25,7 +25,7 @@ from srcl.batch._visits import describe_visits
 class Report:
     path: Path
     ledger: Ledger
-    table: GradeTable
+    table: OutputTable
     run: CommandRun
 
     def check(self, *, has_rows: bool) -> None:
@@ -91,13 +91,13 @@ class Report:
             yield row
 
 
-def is_report_of(path: Path, table: GradeTable) -> bool:
+def is_report_of(path: Path, table: OutputTable) -> bool:
     with closing(Journal(journal_of(path))) as journal:
         made = Ledger(journal, path).find(path)
     return path.is_file() and made is not None and made.origin == _origin(path, table)
 
 
-def _origin(report: Path, table: GradeTable) -> Origin:
+def _origin(report: Path, table: OutputTable) -> Origin:
     return Origin(digest(table.spell(report.resolve()), table.path and table.path.name), {})
 
 

@@ -20,7 +20,7 @@ from srcl.batch._csv import Line, Sheet
 from srcl.batch._measurements import as_json, fault_of, from_json, in_parts
 from srcl.batch._outlines import OutlineFolder
 from srcl.batch._report import Report
-from srcl.batch._table import GradeTable, Item, add_caveats
+from srcl.batch._table import Item, OutputTable, add_caveats
 from srcl.batch._worker import Assessment, GradeWorker
 from srcl.features import Measurement
 from srcl.grading._caveats import UNLIKE_BATCH
@@ -43,7 +43,7 @@ class Outputs:
 class GradingRun:
     """One run's work on its outputs, which it holds locked."""
 
-    table: GradeTable
+    table: OutputTable
     worker: GradeWorker
     run: CommandRun
     journal: Journal  # The rows that are finished, and not yet in the table.
@@ -56,7 +56,7 @@ class GradingRun:
     @classmethod
     def open(
         cls,
-        table: GradeTable,
+        table: OutputTable,
         worker: GradeWorker,
         outputs: Outputs,
         run: CommandRun,

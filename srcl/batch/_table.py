@@ -68,7 +68,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class GradeTable:
+class OutputTable:
     """The layout of the table that one run writes, and the rule by which it grows."""
 
     path: Path | None

@@ -16,7 +16,7 @@ from srcl.batch._measurements import photograph_of
 from srcl.batch._models import OpenModel, model_name, open_model
 from srcl.batch._reviewed import as_graded, threshold_of
 from srcl.batch._reviews import ReviewStore
-from srcl.batch._table import GradeTable
+from srcl.batch._table import OutputTable
 from srcl.batch._visits import Visit, find_visits
 from srcl.grading._grades import class_grades
 from srcl.grading._rows import row_columns
@@ -42,7 +42,7 @@ class Study:
         columns = row_columns(
             grader, confidence=0.9, threshold=None, sensitivity=None, details=False
         )
-        self.table = GradeTable(path, list(columns), {}, self.model.has_class_names)
+        self.table = OutputTable(path, list(columns), {}, self.model.has_class_names)
         sheet = self.read_sheet()
         self.store.create()
         unreviewed, visits = self.store.unreviewed(), find_visits(sheet)

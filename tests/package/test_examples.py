@@ -70,6 +70,8 @@ def run_command(program, command, *arguments):
         if output.is_file():
             output.unlink()
     words = [command, *arguments, *QUICKLY.get(command, [])]
+    if not find_spec("torch"):
+        words = [word for word in words if word != "--finetune"]
     result = CliRunner().invoke(COMMANDS[program], words, catch_exceptions=False)
     assert result.exit_code == 0, (words, result.output)
 
