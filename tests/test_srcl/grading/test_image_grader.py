@@ -49,12 +49,16 @@ def grader(known):
     return ImageGrader("disc").fit(known.images, known.grades, masks=known.masks)
 
 
-def test_grades_new_discs_with_intervals(grader):
-    new = make_discs(60, size=80, random_state=1)  # Twenty are too few to judge a coverage by.
+def test_grades_new_discs_with_intervals(grader, known, new):
     assert np.abs(grader.predict(new.images, masks=new.masks) - new.grades).mean() < 0.025
-    low, high = grader.predict_interval(new.images, masks=new.masks).T
-    assert np.mean((low <= new.grades) & (new.grades <= high)) >= 0.7
-    assert (high - low).max() < 0.15
+    # The level holds on average over sets of references, so each of two sets grades the other.
+    others, covered = make_discs(40, size=80, random_state=1), []
+    second = ImageGrader("disc").fit(others.images, others.grades, masks=others.masks)
+    for model, tested in ((grader, others), (second, known)):
+        low, high = model.predict_interval(tested.images, masks=tested.masks).T
+        covered += [*((low <= tested.grades) & (tested.grades <= high))]
+        assert (high - low).max() < 0.15
+    assert np.mean(covered) >= 0.7
     assert grader.score(new.images, new.grades, masks=new.masks) > 0.95
 
 
