@@ -70,7 +70,9 @@ def _inherited_repeatability(
     """Where adapting spreads the grades out, it spreads those of one eye's photographs as well."""
     if earlier is None or earlier.stored.repeatability is None:
         return None
-    before, after = (each.predict(references.measured).std() for each in (earlier.grader, adapted))
+    assessed = (each.assess(references.measured, warn=False) for each in (earlier.grader, adapted))
+    grades = [[row["grade"] for row in rows] for rows in assessed]
+    before, after = np.nanstd(np.array(grades, dtype=float), axis=1)
     return earlier.stored.repeatability * float(after / before if after > before > 0 else 1)
 
 

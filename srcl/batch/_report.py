@@ -80,6 +80,8 @@ class Report:
                 if isinstance(record.get(name), str)
             }
             row = blank | record | words | {"_visit": visits.get(line)}
+            if row["_visit"] and row["_visit"]["eye"]:  # The table's side, where it gives one.
+                row["eye"] = row["_visit"]["eye"]
             if row["low"] is None or row["high"] is None:
                 row["confidence"] = None
             if row["grade"] is None and not row.get("ungradable"):

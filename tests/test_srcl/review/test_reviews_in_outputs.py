@@ -125,7 +125,8 @@ def test_fit_learns_from_all_reviews_and_calibrates_on_the_blind(truth):
         reviewer.outline(entry, truth[entry["file"]])
     reviewer.save(reviewer.calibrate[12], ungradable=True)
     reviewer.save(reviewer.check[0], grade=0.99)
-    run("fit", "grades.csv", "--from", "starter:disc", "-o", "m.srcl")
+    done = run("fit", "grades.csv", "--from", "starter:disc", "-o", "m.srcl")
+    assert "not calibrated" not in done.output
     model = srcl.load("m.srcl")
     expected = [truth[entry["file"]] for entry in reviewer.calibrate[:12]] + [0.99]
     assert len(model.reference_grades_) == len(srcl.starter("disc").reference_grades_) + 13
