@@ -74,17 +74,20 @@ class Frame(NamedTuple):
 def despeckle_frames(
     source: Source, recipe: Recipe, indices: Sequence[int] | None = None, n_jobs: int | None = None
 ) -> Iterator[Frame]:
-    """Measure the speckle once, then read and filter the frames a few at a time."""
+    """Read frames, find their tissue, fit a filter, apply it, and merge it into the pixels.
+
+    The default method's filter is the `transform` of a fitted `Despeckler`.
+    """
     steps = _Steps(source, recipe.suited_to(source), n_jobs)
-    # All frames of a loop share one filter, so that it does not flicker.
-    shared = steps.fit(steps.read_sample()) if source.n_frames > 1 else None
-    groups = steps.read_groups(range(source.n_frames) if indices is None else indices)
-    if shared and steps.radius:
+    # All frames of a loop share one filter, so that it does not flicker. A still fits its own.
+    loop_filter = steps.fit(steps.read_sample()) if source.n_frames > 1 else None
+    groups = steps.read_and_find_tissue(range(source.n_frames) if indices is None else indices)
+    if loop_filter and steps.radius:
         for run, kept in _with_neighbours(groups, steps.radius):
-            yield from steps.filter_together(shared, run)[kept]
+            yield from steps.filter_together(loop_filter, run)[kept]
     else:
         for group in groups:
-            yield from steps.filter_each(shared, group)
+            yield from steps.filter_each(loop_filter, group)
 
 
 def masks_for(mask: Any, n_frames: int, frame_shape: tuple[int, ...]) -> Mask | None:
@@ -115,9 +118,9 @@ class _Steps:
 
     def read_sample(self) -> list[Frame]:
         indices = self._source.sample(min(_SAMPLE_FRAMES, self._most_frames))
-        return [frame for group in self.read_groups(indices) for frame in group]
+        return [frame for group in self.read_and_find_tissue(indices) for frame in group]
 
-    def read_groups(self, indices: Sequence[int]) -> Iterator[list[Frame]]:
+    def read_and_find_tissue(self, indices: Sequence[int]) -> Iterator[list[Frame]]:
         """Yield a few frames at a time, with their brightness and their tissue."""
         source = self._source
 
@@ -145,16 +148,16 @@ class _Steps:
             **self._recipe.settings,
         )
 
-    def filter_each(self, shared: Filter | None, frames: list[Frame]) -> list[Frame]:
+    def filter_each(self, loop_filter: Filter | None, frames: list[Frame]) -> list[Frame]:
         def finish(frame: Frame) -> Frame:
             # A still is its own sample, and so is a frame of a loop whose samples were all blank.
-            apply = (shared or self.fit([frame])) if frame.tissue.any() else None
+            apply = (loop_filter or self.fit([frame])) if frame.tissue.any() else None
             return self._merge(frame, apply(frame.before, frame.tissue)) if apply else frame
 
         return run_tasks(finish, frames, self._n_at_once)
 
-    def filter_together(self, shared: Filter, run: list[Frame]) -> list[Frame]:
-        filtered = shared(np.stack([f.before for f in run]), np.stack([f.tissue for f in run]))
+    def filter_together(self, loop_filter: Filter, run: list[Frame]) -> list[Frame]:
+        filtered = loop_filter(np.stack([f.before for f in run]), np.stack([f.tissue for f in run]))
         return list(map(self._merge, run, filtered))
 
     def _merge(self, frame: Frame, filtered: Image) -> Frame:

@@ -167,6 +167,7 @@ def despeckle_file(
         bar = opened.enter_context(progress_bar(scan.n_frames, "frame")) if progress else None
 
         def filtered() -> Iterator[Plane]:
+            """`write_scan` pulls frames from here, so they are filtered as they are written."""
             for frame in despeckle_frames(source, recipe, n_jobs=n_jobs):
                 findings.add(frame)
                 for file in maps:

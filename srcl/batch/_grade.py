@@ -42,7 +42,7 @@ def grade_batch(
     """Grade what is not graded yet, with these `options` of `assess`, and write the outputs."""
     worker = GradeWorker(model.grader, options, bool(outputs.report), bool(outputs.outlines))
     table = _table_for(model, worker, outputs, run)
-    tables = _read(paths, model, reading, outputs)
+    tables = _list_inputs(paths, model, reading, outputs)
     rows = [row for each in tables for row in each.rows]
     files = [model.path, *paths, *(file for each in tables for file in each.files)]
     notes = [note for each in tables for note in each.notes]
@@ -52,7 +52,7 @@ def grade_batch(
         items = list(map(table.item, rows, input_keys(rows, run)))
         for item, cells in zip(items, _named_columns(tables, reading), strict=True):
             item.record |= cells
-        grading.assess(grading.plan(items))
+        grading.run_worker(grading.plan(items))
         sheet, caveats = grading.finish(items)
         replaced = {item.line for item in items if item.line and item.is_replaced}
         notes += bring_up_to_date(sheet, table, model, replaced)
@@ -112,7 +112,7 @@ def _table_for(
     return OutputTable(outputs.grades, worker.columns, given, model.has_class_names)
 
 
-def _read(
+def _list_inputs(
     paths: Sequence[Path], model: OpenModel, reading: TableOptions, outputs: Outputs
 ) -> list[Rows]:
     reading = suit_options(reading, model.task)

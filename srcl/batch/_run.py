@@ -94,7 +94,8 @@ class GradingRun:
             self.run.note(f"Resuming: {n_done} of {len(items)} are done.")
         return to_do
 
-    def assess(self, items: list[Item]) -> None:
+    def run_worker(self, items: list[Item]) -> None:
+        """Call `GradeWorker` on a few items at a time, and keep its rows in the journal."""
         parts, unit = in_parts(items, self.worker.grader)
         inputs = [[item.row for item in part] for part in parts]
         part_of = {id(rows): part for rows, part in zip(inputs, parts, strict=True)}
@@ -112,7 +113,10 @@ class GradingRun:
                         self._fail(item, item.record["error"])
 
     def finish(self, items: list[Item]) -> tuple[Sheet, list[str]]:
-        """Return the table with this run's rows, and all that holds for it as a whole."""
+        """Return the table with this run's rows, and all that holds for it as a whole.
+
+        If the batch is from another camera, its rows lose their intervals and are referred.
+        """
         sheet = self._finished()  # A person may have saved it since the run began.
         self.table.add(sheet, items)
         found = self.worker.grader.batch_warnings(self._compared, **self.worker.options)

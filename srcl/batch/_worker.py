@@ -34,6 +34,8 @@ class GradeWorker:
     draws: bool
 
     def __call__(self, rows: list[Row]) -> list[Assessment]:
+        """Read and measure each photograph, code and calibrate it, and make it a row."""
+        # For each photograph, this ends in `ImageFeatures._measure_one`.
         measured = measure(
             self.grader, rows, pictures=self.reports, with_cups=self.grader.draws_cups
         )

@@ -91,7 +91,7 @@ class Grader(RegressorMixin, BaseEstimator):
         other_camera: bool | None = None,
         warn: bool = True,
     ) -> list[Record]:
-        """Return the rows that ``srcl grade`` writes. A bad image spoils only its own.
+        """Return the rows that ``srcl grade`` starts from. A bad image spoils only its own.
 
         Parameters
         ----------
@@ -134,6 +134,8 @@ class Grader(RegressorMixin, BaseEstimator):
         given = zip(one_per_image(names, "names", len(inputs)), inputs.names(), strict=True)
         labels = [default if name is None else str(name) for name, default in given]
 
+        # What is measured already is not measured again. Coding weighs the references to give a
+        # grade, and the forecast says how far a person's grade may lie from it.
         measured = self._codable(self._measure(inputs))
         if self._is_unlike(measured) if other_camera is None else other_camera:
             form = form.for_another_camera()

@@ -38,7 +38,7 @@ class ListedAxis(NamedTuple):
     is_placed: bool = True  # ITK takes an axis with no place for the components of a pixel.
 
 
-class Source(NamedTuple):
+class ItkHeader(NamedTuple):
     """What a writer needs to lay the frames out as their file did."""
 
     is_listed: bool = False  # They lie along an axis with no place.
@@ -128,13 +128,13 @@ def read_with_itk(
         open=lambda: nullcontext(load()[0].__getitem__),
         letters=letters,
         geometry=geometry,
-        details={"notes": notes, "rf_type": rf_type, "header": Source()},
+        details={"notes": notes, "rf_type": rf_type, "header": ItkHeader()},
     )
 
 
 def grid_of(scan: StoredScan, *, is_listed: bool = False) -> Grid:
     """Return the axes to write. With `is_listed` the frames are left to the caller."""
-    geometry, source = scan.geometry, scan.header if isinstance(scan.header, Source) else None
+    geometry, source = scan.geometry, scan.header if isinstance(scan.header, ItkHeader) else None
     filed = dict(scan.layout) if source else {}
     has_frames = not is_listed and (scan.n_frames > 1 or filed.get("T") == 1)
     has_slices = scan.depth > 1 or filed.get("Z") == 1 or (geometry.has_z and not has_frames)
@@ -144,7 +144,7 @@ def grid_of(scan: StoredScan, *, is_listed: bool = False) -> Grid:
     directions[:3, :3] = geometry.directions
     spacing, n = [*geometry.steps, 1.0], len(size)
     # PLUS stacks flat frames along z, and gives their times in fields. Other files have them here.
-    is_own_axis = source == Source() and not geometry.has_z and not n_tracked(scan.notes)
+    is_own_axis = source == ItkHeader() and not geometry.has_z and not n_tracked(scan.notes)
     is_timed = has_frames and (has_slices or is_own_axis)
     if is_timed:
         origin[n - 1], spacing[n - 1] = geometry.start, geometry.t.step

@@ -42,7 +42,7 @@ def data_files(path: Path) -> tuple[Path, ...]:
 
 def write(output: Output, planes: Iterator[Plane], scan: StoredScan) -> None:
     dtype, is_detached = itk.sample_type(scan, "NRRD"), len(output.names) > 1
-    source = scan.header if isinstance(scan.header, itk.Source) else itk.Source()
+    source = scan.header if isinstance(scan.header, itk.ItkHeader) else itk.ItkHeader()
     # 3D Slicer knows a sequence by its name, and wants a list of frames in it.
     is_listed = scan.n_frames > 1 and (source.is_listed or ".seq." in output.names[0].lower())
     grid = itk.grid_of(scan, is_listed=is_listed)
@@ -139,7 +139,7 @@ def _with_index(array: StoredArray, axis: int, fields: dict[str, str]) -> Stored
         if values is not None and (timed := geometry.timed(values * seconds)).times:
             geometry = replace(timed, start=values[0] * seconds)
             notes = {key: note for key, note in notes.items() if f"axis {axis} index" not in key}
-    header = itk.Source(is_listed=True) if geometry.t.unit else itk.Source(True, label, unit)
+    header = itk.ItkHeader(is_listed=True) if geometry.t.unit else itk.ItkHeader(True, label, unit)
     details = array.details | {"notes": notes, "header": header}
     return replace(array, geometry=geometry, details=details)
 
