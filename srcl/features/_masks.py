@@ -182,7 +182,7 @@ def _rim_and_cup(values: Pixels, levels: list[Pixels], counted: Mask) -> list[Pi
     """Return the strongest shade, and a middle one too if it holds most of what is weaker."""
     levels = sorted(levels, key=_size)
     sizes = _size(np.array(levels))
-    nearest = np.abs(_size(values)[counted, None] - np.append(sizes, 0)).argmin(axis=1)
+    nearest = np.abs(_size(values)[counted, None] - np.array([*sizes, 0], float)).argmin(axis=1)
     areas = np.bincount(nearest, minlength=len(levels))[: len(levels) - 1]
     for level, size, area in zip(levels, sizes, areas, strict=False):
         if 0.35 < size / sizes[-1] < 0.65 and area > 2 / 3 * areas.sum():

@@ -46,6 +46,8 @@ def test_every_form_of_masks_gives_the_model_that_python_fits(discs, tmp_path, m
     for name in ("levels.srcl", "pairs.srcl", "m.srcl"):
         np.testing.assert_allclose(srcl.load(name).reference_grades_, grader.reference_grades_)
 
+    for cup in Path("pairs").glob("*_cup.png"):  # A cup that is given would be measured instead.
+        cup.unlink()
     run("grade", "m.srcl", "images", "--masks", "pairs", "--outlines", "images/o", "-o", "g.csv")
     assert [row["outlines"] for row in read_csv("g.csv")] == [
         f"images/o/{i}.png" for i in range(10)

@@ -67,7 +67,9 @@ def test_a_whole_model_of_ten_patients_keeps_its_word(case):
         new, manual, _ = patients_of(rng, 40, 1, **options)
         fitted = (older.adapt if case == "adapted" else model.fit)(X, grades, groups=groups)
         threshold = min(1, grades.max())
-        rows = fitted.assess(new, threshold=threshold, sensitivity=0.7, warn=False)
+        # A batch that is taken for another camera's gets no interval, which would hide a miss.
+        asked = {"threshold": threshold, "sensitivity": 0.7, "other_camera": False}
+        rows = fitted.assess(new, **asked, warn=False)
         low, high, chance, refer = np.array(
             [[row[key] for key in ("low", "high", "probability", "refer")] for row in rows]
         ).T

@@ -214,7 +214,7 @@ def test_the_public_state_is_the_whole_model():
     references[:], grades[:] = 0, 0
     rebuilt = clone(model)
     vars(rebuilt).update({name: value for name, value in vars(model).items() if name[-1] == "_"})
-    rebuilt._restore()
+    rebuilt._prepare()
     for twin in (model, rebuilt, pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(twin.predict(images), expected)
 

@@ -19,4 +19,4 @@ def truth(graded_once, tmp_path, monkeypatch):
     folder, ratios = graded_once
     shutil.copytree(folder, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    return ratios
+    return dict(ratios)
