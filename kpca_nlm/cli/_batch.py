@@ -129,7 +129,9 @@ class _Worker:
 
     def _despeckle(self, job: Job, overwrite: bool) -> Entry:
         start = time.perf_counter()
-        maps = {f"save_{kind}": job.folder / path for kind, path in job.maps.items()}
+        maps: dict[str, Any] = {
+            f"save_{kind}": job.folder / path for kind, path in job.maps.items()
+        }
         report = despeckle_file(
             job.sources[0] if len(job.sources) == 1 else job.sources,
             job.folder / job.output,

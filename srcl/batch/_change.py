@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Container, Iterable
 from statistics import fmean
+from typing import TypeGuard
 
 import numpy as np
 from scipy import stats
@@ -61,7 +62,7 @@ def flaws(record: Record) -> list[float]:
     return [each**2 for each in (*shortfalls, 100 / height if is_number(height) and height else 0)]
 
 
-def is_number(cell: object) -> bool:
+def is_number(cell: object) -> TypeGuard[float]:
     """A person may have typed anything into the table."""
     return isinstance(cell, int | float)
 
@@ -100,7 +101,8 @@ def _changes(
             eyes[visit.patient, visit.eye].setdefault(visit.day, []).append(line)
     measured = _measure_repeatability(same for days in eyes.values() for same in days.values())
     repeatability = measured or stated
-    calendar, unordered = Calendar(visits.values()), {}
+    calendar = Calendar(visits.values())
+    unordered: dict[str, None] = {}
     changes = {line: dict.fromkeys(CHANGE_COLUMNS) for line, visit in visits.items() if visit.day}
     for days in eyes.values():
         if (first := calendar.first(days)) is None:

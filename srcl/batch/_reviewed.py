@@ -36,7 +36,7 @@ def apply_reviews(sheet: Sheet, store: ReviewStore, grader: ImageGrader) -> set[
     redone, replaced = set(), {}
     for line in sheet.lines:
         values = line.values
-        events = latest.get(photograph_of(values), [])
+        events = latest.get(photograph_of(values) or "", [])
         reviews = standing(events)
         if reviews and not is_in_table(reviews, values):
             if not is_reviewed(values):
@@ -145,8 +145,8 @@ def _consequences(record: Record, grader: ImageGrader) -> Record:
     is_referred = True
     if is_number(grade):
         cells["integral_grade"] = int(ceiling(grade))
-        if classes is not None:
-            cells["class"] = classes[int(nearest_class(grade, class_grades(classes)))]
+        if classes is not None and (numbers := class_grades(classes)) is not None:
+            cells["class"] = classes[int(nearest_class(grade, numbers))]
         if (threshold := threshold_of(record, grader)) is not None:
             is_referred = grade >= threshold
             cells["probability"] = int(is_referred)

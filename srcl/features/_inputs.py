@@ -84,8 +84,8 @@ class Inputs:
 
     def names(self, prefix: str = "") -> list[str]:
         """Return each image's path, or else its position."""
-        images = range(len(self)) if hasattr(self.images, "columns") else self.images
-        return [os.fspath(v) if is_path(v) else f"{prefix}{i}" for i, v in enumerate(images)]  # type: ignore[call-overload]
+        images: Any = range(len(self)) if hasattr(self.images, "columns") else self.images
+        return [os.fspath(v) if is_path(v) else f"{prefix}{i}" for i, v in enumerate(images)]
 
     def refuse_empty(self) -> Self:
         if not len(self):

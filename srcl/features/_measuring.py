@@ -60,7 +60,8 @@ def measure(
         return [features._refresh(item) if is_own else item for item in inputs.images]
     if isinstance(features, ImageFeatures):
         return features._measure(inputs, n_jobs, pictures=pictures)
-    are_rows = np.ndim(inputs[0].image) == 1
+    first: Any = inputs[0].image
+    are_rows = np.ndim(first) == 1
     size = _ROWS_AT_ONCE if are_rows else max(_PICTURES_AT_ONCE, effective_n_jobs(n_jobs))
     parts = (inputs.take(np.r_[rows]) for rows in gen_batches(len(inputs), size))
     keeps = pictures and not are_rows

@@ -72,7 +72,7 @@ class Guide(TransformerMixin, BaseEstimator):
         # Each feature is added to one of the short vector's numbers, with a random sign.
         random = np.random.default_rng(0)
         self.places_ = random.permutation(len(scale)) % _WIDTH
-        self.scale_ = scale * random.choice(np.float32([-1, 1]), len(scale))
+        self.scale_ = scale * random.choice(np.array([-1, 1], np.float32), len(scale))
         known *= self.scale_
 
         targets = _SCORE_WEIGHT * (grades[rows] - grades[rows].mean()) / (grades[rows].std() or 1)

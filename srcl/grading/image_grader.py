@@ -187,8 +187,8 @@ class ImageGrader(Grader):
         if self.finetune:
             fitted.features_, known = fitted._fine_tune(known)
         fitted._fit_regressor(known, inputs if saw_grades else None)
-        vars(self).pop("cup_correction_", None)
-        vars(self).update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
+        self.__dict__.pop("cup_correction_", None)
+        self.__dict__.update({name: v for name, v in vars(fitted).items() if name.endswith("_")})
         warn_user(*guessing_caveats(self.calibration_))
         return self
 
@@ -503,7 +503,7 @@ def as_grader(model: Any) -> ImageGrader:
     # The features check the columns, and hand on plain arrays.
     regressor, columns = copy.copy(last), TableFeatures()
     columns.n_features_in_ = last.n_features_in_
-    if (names := vars(regressor).pop("feature_names_in_", None)) is not None:
+    if (names := regressor.__dict__.pop("feature_names_in_", None)) is not None:
         columns.feature_names_in_ = names
     grader.features_ = columns if head is None else head
     grader._note([])

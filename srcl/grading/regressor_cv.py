@@ -161,7 +161,8 @@ class SRCLRegressorCV(Grader):
         model._prepare()
         if len(counted.rows) == 1:
             # One reference leaves nothing to hold out, and every setting gives its grade.
-            self.best_params_, self.cv_results_ = {"method": self._methods()[0]}, {}
+            self.best_params_: dict[str, Any] = {"method": self._methods()[0]}
+            self.cv_results_: dict[str, Any] = {}
             winner = unseen = HeldOut.from_folds([], [])
         else:
             rng = check_random_state(self.random_state)

@@ -216,7 +216,7 @@ def read_model(path: str | os.PathLike[str]) -> StoredModel:
         if not _is_model(estimator) or not _is_fitted(estimator):
             raise ModelFileError("holds no model")
         extras = (manifest[key] for key in ("feature_names", "reference_names", "thumbnails"))
-        about = {key: manifest.get(key) for key in _ABOUT}
+        about: dict[str, Any] = {key: manifest.get(key) for key in _ABOUT}
         return StoredModel(estimator, *extras, checksum=checksum, **about)  # type: ignore[misc]
 
 
@@ -271,7 +271,7 @@ def _without_local_folders(names: list[str]) -> list[str]:
     """The way to a study's folder may name a user or a patient, and tells no reference apart."""
     paths = {name: PureWindowsPath(name) for name in names}  # It reads either kind of slash.
     local = {name: PurePosixPath(*path.parts[1:]) for name, path in paths.items() if path.root}
-    shared = posixpath.commonpath([path.parent for path in local.values()] or [""])
+    shared = posixpath.commonpath([str(path.parent) for path in local.values()] or [""])
     return [str(local[name].relative_to(shared)) if name in local else name for name in names]
 
 

@@ -53,7 +53,7 @@ class Format2Grader(ImageGrader):
     def _cups(self, measured: Sequence[Measurement], coded: Coded) -> list[Floats]:
         if self.reference_cups_ is None:
             return super()._cups(measured, coded)
-        weights = coded.explanation and coded.explanation.weights
+        weights = coded.explanation.weights if coded.explanation else None
         means = _mean_cups(self.reference_cups_, weights, len(measured))
         return list(map(_fit_cup, means, coded.grades, (item.frame for item in measured)))  # type: ignore[arg-type]
 

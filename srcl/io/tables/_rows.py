@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +28,8 @@ class Row:
     eye: str | None = None
     split: str | None = None
     file: Path | None = None
-    mask: Path | None = None
-    cup: Path | None = None
+    mask: Any = None  # A path, or an outline that a reviewer drew.
+    cup: Any = None
     vector: NDArray[np.float64] | None = None
     cells: dict[str, str] = field(default_factory=dict)  # The text of all but the features.
     sources: tuple[Path, ...] = ()  # Where the name was found, or all where it was sought in vain.
