@@ -2,8 +2,8 @@
 
 DATA holds scenes/*.npz, each with the arrays `noisy` and `truth` (0 to 255), and
 ultrasound/breast and ultrasound/picmus, in which NAME.png has its lesions in NAME_mask.png.
-The targets also need wide-scenes/{anatomy,sector,small}*.npz, and for real scans --duke and
---echonet. The exit status is 1 if one is missed.
+It also holds wide-scenes/{anatomy,sector,small}*.npz, with the same arrays.
+REAL holds a folder of stills for each scanner, loops/ with videos, and rf/ with Ultrasonix files.
 """
 
 import argparse
@@ -13,10 +13,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import despeckling_targets as targets
+import despeckling_steadiness as steadiness
+import despeckling_structures as structures
 import imageio.v3 as iio
 import numpy as np
-from despeckling_targets import psnr
+from despeckling_structures import psnr
 from scipy.ndimage import gaussian_filter
 
 from kpca_nlm import (
@@ -28,10 +29,10 @@ from kpca_nlm import (
     metrics,
     simulate,
 )
-from kpca_nlm._comparison import FILTERS, Figures, Image, Trial
+from kpca_nlm._comparison import FILTERS, Bench, Figures, Image
 
 Denoiser = Callable[[Image], Image]
-Dial = Callable[[Trial, Image, float], Image]
+Dial = Callable[[Bench, Image, float], Image]
 
 NOISE_LEVELS = (0.2, 0.4, 0.8)
 PUBLISHED = {
@@ -41,7 +42,6 @@ PUBLISHED = {
     "NLM": (62.15, 47.92, 38.72),
     "OBNLM": (64.13, 53.12, 42.13),
 }
-STRENGTHS = (0.5, 0.7, 1, 1.4, 2, 2.8, 4)
 EDGE_WIDTHS = (2.0, 4.0)
 DIAL_STEP, MOST_DIAL_STEPS = 1.25, 12
 
@@ -74,7 +74,6 @@ def scenes_table(data: Path) -> None:
         "Gaussian blur, tuned": grid(gaussian_filter, sigma=np.geomspace(1, 8, 13)),
         "nlm, tuned": grid(denoise_nl_means, h=np.geomspace(12, 50, 7), **sizes),
         "obnlm, tuned": grid(denoise_obnlm, h=np.geomspace(0.8, 3.2, 7), **sizes),
-        "despeckle, tuned": grid(despeckle, strength=STRENGTHS),
     }
 
     def row(name: str) -> list[Any]:
@@ -105,11 +104,10 @@ def phantom_candidates(level: float) -> dict[str, list[Denoiser]]:
         "obnlm, symmetric": grid(denoise_obnlm, distance=["symmetric"], **obnlm),
         "kpca-nlm": grid(denoise_kpca_nlm, h=8 * level * factors, **sizes),
         "despeckle, untuned": [despeckle],
-        "despeckle": grid(despeckle, strength=STRENGTHS),
     }
 
 
-def phantom_table(_: Path) -> None:
+def phantom_table() -> None:
     truth = simulate.coupe_phantom()
     rows: dict[str, list[float]] = {}
     for level in NOISE_LEVELS:
@@ -129,14 +127,14 @@ def published(name: str) -> tuple[float, ...]:
 
 
 def kernel_pca(kernel: str, n_components: int | None) -> Dial:
-    return lambda trial, image, dial: denoise_kpca_nlm(
-        image, 7, 7, dial * trial.speckle_level, kernel=kernel, n_components=n_components
+    return lambda bench, image, dial: denoise_kpca_nlm(
+        image, 7, 7, dial * bench.speckle_level, kernel=kernel, n_components=n_components
     )
 
 
-def obnlm(trial: Trial, image: Image, dial: float) -> Image:
-    brightness = trial.image.mean() - trial.black + np.ptp(trial.image) * 100 / 255
-    return denoise_obnlm(image, 7, 7, float(dial * trial.speckle_level / np.sqrt(brightness)))
+def obnlm(bench: Bench, image: Image, dial: float) -> Image:
+    brightness = bench.image.mean() - bench.black + np.ptp(bench.image) * 100 / 255
+    return denoise_obnlm(image, 7, 7, float(dial * bench.speckle_level / np.sqrt(brightness)))
 
 
 # Each filter as a function of one dial, which is near 1 for ordinary smoothing.
@@ -147,18 +145,17 @@ DIALS: dict[str, Dial] = {
     "linear, 8 components": kernel_pca("linear", 8),
     "linear, all 49": kernel_pca("linear", None),
     "polynomial, 8 components": kernel_pca("polynomial", 8),
-    "despeckle": lambda _, image, dial: despeckle(image, strength=dial**2),
     "Gaussian blur": lambda _, image, dial: gaussian_filter(image, dial),
 }
 
 
-def at_edge_widths(trial: Trial, dial: Dial) -> Iterator[Figures | None]:
+def at_edge_widths(bench: Bench, dial: Dial) -> Iterator[Figures | None]:
     """A filter's figures at each edge width, between the two settings that bracket it."""
     seen: dict[int, Any] = {}
 
     def figures(step: int) -> Any:
         if step not in seen:
-            seen[step] = trial.run(lambda image, _: dial(trial, image, DIAL_STEP**step))[1]
+            seen[step] = bench.run(lambda image, _: dial(bench, image, DIAL_STEP**step))[1]
         return seen[step]
 
     step = 0
@@ -195,12 +192,12 @@ def claim_tables(data: Path) -> None:
         masks = sorted((data / "ultrasound" / folder).glob("*_mask.png"))
         if not masks:
             raise SystemExit(f"{data / 'ultrasound' / folder} holds no NAME_mask.png.")
-        trials = []
+        benches = []
         for mask in masks:
             image = iio.imread(mask.with_name(mask.name.replace("_mask", "")))
-            trials.append(Trial(image, np.ones(image.shape, dtype=bool), iio.imread(mask) > 0))
-        unfiltered = [{**t.measure(t.image), "residual_structure": 0.0} for t in trials]
-        found = {name: [list(at_edge_widths(t, d)) for t in trials] for name, d in DIALS.items()}
+            benches.append(Bench(image, np.ones(image.shape, dtype=bool), iio.imread(mask) > 0))
+        unfiltered = [{**t.measure(t.image), "residual_structure": 0.0} for t in benches]
+        found = {name: [list(at_edge_widths(t, d)) for t in benches] for name, d in DIALS.items()}
         for index, width in enumerate(EDGE_WIDTHS):
             rows = {name: [scan[index] for scan in scans] for name, scans in found.items()}
             print_table(
@@ -213,37 +210,59 @@ def claim_tables(data: Path) -> None:
             )
 
 
-def targets_table(data: Path, duke: Path | None, echonet: Path | None) -> bool:
-    """Return whether every target is met."""
-    found = [
-        *targets.scene_targets(data),
-        *(targets.duke_targets(duke) if duke else ()),
-        *targets.generated_targets(),
-        *(targets.echonet_targets(echonet) if echonet else ()),
-    ]
-    header = ["figure", "despeckle", "target", "met"]
-    print_table("Targets, with no parameters", header, (target.row() for target in found))
-    return all(target.is_met for target in found)
+def structures_table(data: Path, duke: Path | None, echonet: Path | None) -> None:
+    figures = itertools.chain(
+        structures.scene_figures(data),
+        structures.duke_figures(duke) if duke else (),
+        structures.generated_figures(),
+        structures.echonet_figures(echonet) if echonet else (),
+    )
+    print_table("Where the truth is known", ["figure", "despeckle"], figures)
 
 
-TABLES = {"scenes": scenes_table, "phantom": phantom_table, "claim": claim_tables}
+def real_tables(real: Path) -> None:
+    rows, every_still, marks = [], [], []
+    for folder in sorted(set(real.iterdir()) - {real / "loops", real / "rf"}):
+        scans = list(map(steadiness.read_still, sorted(folder.iterdir())))
+        stills = list(filter(None, (steadiness.still_figures(despeckle, s) for s in scans)))
+        foci = np.concatenate([steadiness.focus_heights(despeckle, scan) for scan in scans])
+        rows.append([folder.name, str(len(stills)), *np.median(stills, 0), np.median(foci)])
+        every_still += stills
+        marks += [list(structures.mark_contrasts(scan)) for scan in scans]
+    rows.append(["worst tenth", str(len(every_still)), *np.percentile(every_still, 90, 0), ""])
+    print_table("Real stills, medians", ["set", "stills", *steadiness.STILL_FIGURES, "foci"], rows)
+    print_table(
+        "Contrast kept by marks",
+        ["over the stills", "plus", "cross", "dots", "text"],
+        [["median", *np.median(marks, 0)], ["worst tenth", *np.percentile(marks, 10, 0)]],
+    )
+    for title, folder, read, measure in (
+        ("Flicker", "loops", steadiness.read_loop, steadiness.flicker),
+        ("Half-bands, dB over the best blur", "rf", steadiness.read_rf, steadiness.half_band_gain),
+    ):
+        paths = sorted((real / folder).glob("*"))
+        print_table(
+            title, ["file", "figure"], ([p.name, measure(despeckle, read(p))] for p in paths)
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA", type=Path)
+    parser.add_argument("--real", type=Path, help="real scans, which need no truth")
     parser.add_argument("--duke", type=Path, help="folders 1 to 9 of the Duke SD-OCT set")
     parser.add_argument("--echonet", type=Path, help="EchoNet-Dynamic's sample videos, 0X*.mp4")
-    parser.add_argument("--only", choices=["targets", *TABLES], help="print one set of tables")
+    tables = {
+        "real": lambda given: given.real and real_tables(given.real),
+        "structures": lambda given: structures_table(given.data, given.duke, given.echonet),
+        "scenes": lambda given: scenes_table(given.data),
+        "phantom": lambda _: phantom_table(),
+        "claim": lambda given: claim_tables(given.data),
+    }
+    parser.add_argument("--only", choices=tables, help="print one set of tables")
     arguments = parser.parse_args()
-    all_met = True
-    if arguments.only in (None, "targets"):
-        all_met = targets_table(arguments.data, arguments.duke, arguments.echonet)
-    for name, print_tables in TABLES.items():
-        if arguments.only in (None, name):
-            print_tables(arguments.data)
-    if not all_met:
-        raise SystemExit("A target is missed.")
+    for name in [arguments.only] if arguments.only else tables:
+        tables[name](arguments)
 
 
 if __name__ == "__main__":

@@ -191,6 +191,3 @@ def _calm_tiles(brightness: Image, tissue: Mask) -> list[tuple[slice, slice]]:
     tiles = [tile for tile in _tiles_within(tissue, _TILE) if np.ptp(brightness[tile]) > 0]
     tiles.sort(key=lambda tile: smooth[tile].std() / smooth[tile].mean())
     return tiles[: -(-len(tiles) // 4)]
-
-
-Trial = Bench

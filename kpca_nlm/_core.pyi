@@ -125,6 +125,8 @@ def apply_layer(
     weights: NDArray[np.float32],
     used: NDArray[np.uint8],
     target: NDArray[np.float32],
+    level: NDArray[np.float32] | None = None,
+    bias: NDArray[np.float32] | None = None,
 ) -> None: ...
 def add_ramps(
     crew: Crew,
@@ -172,6 +174,5 @@ def restore_echoes(
     curvatures: NDArray[np.float32],
     exponent: float,
     doubt: float,
-    share: float,
     estimate: NDArray[np.float32],
 ) -> None: ...

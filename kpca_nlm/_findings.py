@@ -3,11 +3,9 @@
 import numpy as np
 
 from ._pipeline import Frame, Recipe, Source
-from ._removed import ANATOMY_LIMIT, sample_slices, share_removed
+from ._removed import ANATOMY_LIMIT, FILTERED_LIMIT, sample_slices, share_filtered, share_removed
 
 _LEAST_TISSUE = 0.05  # Even the small B-mode inset over a Doppler trace covers more of a screen.
-# Speckle that is removed is 0.7 or more of the step between neighbouring pixels, in rms.
-_LEAST_CHANGE = 0.1
 
 
 class Findings:
@@ -29,11 +27,9 @@ class Findings:
         before, after, tissue = (array.reshape(shape) for array in frame[1:])
         holding_tissue = np.flatnonzero(tissue.any(axis=(1, 2)))
         chosen = holding_tissue[sample_slices(len(holding_tissue), *tissue.shape[1:])]
-        self._anatomy.append(share_removed(before[chosen], after[chosen], tissue[chosen]))
-        values = before[chosen][tissue[chosen]].astype(float)
-        removed = values - after[chosen][tissue[chosen]]
-        steps = np.hypot.reduce(np.diff(values))
-        self._changes.append(float(np.hypot.reduce(removed) / steps) if steps else 0.0)
+        slices = before[chosen], after[chosen], tissue[chosen]
+        self._anatomy.append(share_removed(*slices))
+        self._changes.append(share_filtered(*slices, self._strength))
 
     @property
     def filtered_fraction(self) -> float:
@@ -52,7 +48,7 @@ class Findings:
                 f"Only {self.filtered_fraction:.1%} of the pixels were taken for tissue, and the "
                 "rest are unchanged. A mask says where to filter."
             )
-        if np.mean(self._changes) < _LEAST_CHANGE * min(self._strength, 1):
+        if np.mean(self._changes) < FILTERED_LIMIT:
             warnings.append("The filter found little or no speckle to remove.")
         if self.anatomy_removed > ANATOMY_LIMIT:
             warnings.append(

@@ -183,7 +183,7 @@ _FRAME_RADIUS = Setting(
 _USUAL_NOISE = _from_image(classic.default_noise, "size")
 
 _TABLE = (
-    Automatic("auto", "a neural network and kernel PCA non-local means", (_SCALE, _FRAME_RADIUS)),
+    Automatic("auto", "a neural network guided by the speckle's level", (_SCALE, _FRAME_RADIUS)),
     Published(
         "kpca",
         "kernel PCA non-local means",

@@ -1,4 +1,4 @@
-"""How much of a scan's anatomy a filter took away, cheaply enough to check on every call."""
+"""Whether a filter took too much from a scan, or too little; cheap enough to check every call."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from kpca_nlm._arrays.canvas import Plane
 Mask = NDArray[np.bool_]
 
 ANATOMY_LIMIT = 0.08
+# Below this `share_filtered`, almost nothing was filtered.
+FILTERED_LIMIT = 0.1
 MOST_SLICES = 8
 _SAMPLE_PIXELS = 300_000
 _POINTS = 6000
@@ -31,6 +33,20 @@ def sample_slices(depth: int, height: int, width: int) -> NDArray[np.intp]:
     """Return the slices of a stack that are measured."""
     count = min(max(_SAMPLE_PIXELS // (height * width), 1), depth, MOST_SLICES)
     return (2 * np.arange(count) + 1) * depth // (2 * count)
+
+
+def share_filtered(
+    before: NDArray[Any], after: NDArray[Any], region: Mask, strength: float
+) -> float:
+    """Return the share of the steps between neighbouring pixels that changed by a third or more.
+
+    A strength under 1 need change them that much less. Flat areas have no steps, and do not count.
+    """
+    at = spread_out(before.size - 1, _POINTS)
+    at = at[region.take(at) & region.take(at + 1)]
+    old, new = (np.subtract(a.take(at + 1), a.take(at), dtype=float) for a in (before, after))
+    changed = np.abs(new - old) >= np.abs(old) * (min(strength, 1) / 3)
+    return float(changed[old != 0].mean()) if old.any() else 0.0
 
 
 def share_removed(before: NDArray[Any], after: NDArray[Any], region: Mask) -> float:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from kpca_nlm._arrays.blocks import Blocks, Measures, weighted_median
+from kpca_nlm._arrays.blocks import Blocks, Measures, spread_out, weighted_median
 from kpca_nlm._arrays.stack import Stack
 from srcl._common.checks import check_choice
 
 __all__ = ["Speckle", "estimate_speckle"]
 
-_SCALES = ("auto", "bmode", "envelope")
+SCALES = ("auto", "bmode", "envelope")
 _LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _USUAL_LONGEST_LAG = 12
 _CROSS_LAG = 6
@@ -35,6 +35,9 @@ _BLOCKS_PER_BAND = 16
 # Skewness over the asymmetry that blocks measure, for log-compressed speckle.
 _SKEWNESS_PER_ASYMMETRY = 7.0
 _ENVELOPE_CONTRAST = (0.42, 0.62)
+# Smoothing lowers an envelope's contrast. It is then known by having more than a display's 256
+# levels, and a peak this many times its 99th percentile, which compression never leaves.
+_SMOOTHED_CONTRAST, _ENVELOPE_TAIL = 0.15, 2
 # Between the brightest tenth of the pairs of pixels this many grains to each side, an envelope
 # falls to half in a sixth of the places. Of generated ones, 98% have at least this share.
 _DIP_GRAINS, _LEAST_DIPS = 0.6, 0.08
@@ -132,12 +135,13 @@ def estimate_speckle(
     >>> round(speckle.level, -1), [round(width) for width in speckle.grain], speckle.scale
     (20.0, [2, 4], 'bmode')
     """
-    check_choice(scale, "scale", _SCALES)
+    check_choice(scale, "scale", SCALES)
     stack = Stack.of(image, mask, frame_axis)
-    return _measure(Blocks(stack.sample()), stack, scale)
+    return measure_speckle(Blocks(stack.sample()), stack, scale)
 
 
-def _measure(blocks: Blocks, stack: Stack, scale: str) -> Speckle:
+def measure_speckle(blocks: Blocks, stack: Stack, scale: str) -> Speckle:
+    """`estimate_speckle` on blocks that were sampled from the stack."""
     if scale == "envelope" and blocks.low < 0:
         raise ValueError(
             f"An envelope cannot be negative, but the image goes down to {blocks.low:g}; "
@@ -250,12 +254,7 @@ def _level_curve(
     if scale != "bmode" and low >= zero:
         contrast = levels / np.maximum(brightness - zero, 1e-30)
         typical = float(np.sort(contrast)[count // 2])
-        if scale == "envelope" or (
-            _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1]
-            and contrast[-1] > _ENVELOPE_CONTRAST[0]
-            and weighted_median(found.asymmetry, found.weight) > 0.01
-            and _has_dips_where_bright(blocks, grain)
-        ):
+        if scale == "envelope" or _is_envelope(contrast, found, blocks, grain):
             above_zero = np.array([0.05 * max(brightness[0] - zero, 1e-6), 4 * (high - zero)])
             return "envelope", zero + above_zero, typical * above_zero
     levels[1:-1] = (levels[:-2] + 2 * levels[1:-1] + levels[2:]) / 4
@@ -263,6 +262,25 @@ def _level_curve(
     brightness = np.append(brightness, high)
     rising = np.append(True, brightness[1:] > brightness[:-1] + 1e-6)
     return "bmode", brightness[rising], levels[rising]
+
+
+def _is_envelope(
+    contrast: NDArray[Any], found: Measures, blocks: Blocks, grain: tuple[float, ...]
+) -> bool:
+    """Judge by the speckle's level over brightness, which is 0.52 in every band of a raw one."""
+    typical = float(np.sort(contrast)[len(contrast) // 2])
+    is_raw = (
+        _ENVELOPE_CONTRAST[0] < typical < _ENVELOPE_CONTRAST[1]
+        and contrast[-1] > _ENVELOPE_CONTRAST[0]
+        and weighted_median(found.asymmetry, found.weight) > 0.01
+        and _has_dips_where_bright(blocks, grain)
+    )
+    if is_raw or typical < _SMOOTHED_CONTRAST or contrast[-1] < typical / 2:
+        return bool(is_raw)
+    values = np.concatenate([piece.pixels[piece.tissue] for piece in blocks.pieces])
+    values = np.sort(values[spread_out(len(values), 4096)])
+    has_long_tail = blocks.range[1] / _ENVELOPE_TAIL > values[len(values) * 99 // 100]
+    return bool(has_long_tail and np.count_nonzero(values[1:] != values[:-1]) > 256)
 
 
 def _has_dips_where_bright(blocks: Blocks, grain: tuple[float, ...]) -> bool:

@@ -18,11 +18,11 @@ REACH = _LINE + _NEARBY + _RIM_WINDOW // 2 + 1
 class FlatAreas(NamedTuple):
     """Where a picture has one value.
 
-    Speckle never gives a square or a long line of one value, so these are the ``core``. The
-    ``whole`` adds the pixels of that value nearby: the tips of a surround and the gaps in its text.
+    ``squares`` are those of one value. The ``whole`` adds long lines, and the pixels of the same
+    value nearby: the tips of a surround and the gaps in its text.
     """
 
-    core: NDArray[np.bool_]
+    squares: NDArray[np.bool_]
     whole: NDArray[np.bool_]
 
 
@@ -40,34 +40,39 @@ def find_flat_areas(pixels: NDArray[Any], mask: NDArray[np.bool_] | None) -> Fla
     down = _fold(same_below, 1, _SQUARE - 1)
     if not (across.any() or down.any()):
         return None
-    flat = np.zeros(pixels.shape, bool)
-    for corners, height, width in (
-        (_fold(across, 1, _SQUARE) & down[:, :, : across.shape[2]], _SQUARE, _SQUARE),
-        (_fold(across, 2, _LINE - _SQUARE + 1), 1, _LINE),
-        (_fold(down, 1, _LINE - _SQUARE + 1), _LINE, 1),
-    ):
-        if corners.any():
-            flat |= _spread(corners, height - 1, width - 1, False, np.logical_or)
+
+    def covered(corners: NDArray[np.bool_], height: int, width: int) -> NDArray[np.bool_]:
+        if not corners.any():
+            return np.zeros(pixels.shape, bool)
+        return _spread(corners, height - 1, width - 1, False, np.logical_or)
+
+    squares = covered(_fold(across, 1, _SQUARE) & down[:, :, : across.shape[2]], _SQUARE, _SQUARE)
+    flat = squares | covered(_fold(across, 2, _LINE - _SQUARE + 1), 1, _LINE)
+    flat |= covered(_fold(down, 1, _LINE - _SQUARE + 1), _LINE, 1)
     if not flat.any():
         return None
     whole = flat | _matches_darkest_nearby(pixels, flat)
-    return FlatAreas(flat, whole if mask is None else whole & mask)
+    return FlatAreas(squares, whole if mask is None else whole & mask)
 
 
-def find_clipped(
-    flat: FlatAreas, tissue: NDArray[np.bool_], faint: NDArray[np.bool_]
+def find_faded(
+    pixels: NDArray[Any], flat: FlatAreas, usable: NDArray[np.bool_], step: float
 ) -> NDArray[np.bool_]:
-    """Return the flat pixels into which tissue fades, as it does where dark echoes clip to black.
+    """Return the flat pixels that are tissue: clipped, saturated, or between coarse grey levels.
 
-    At a surround, tissue stops at full brightness. Here most of its rim is ``faint``.
+    Tissue fades into these, mostly by less than ``step``, while a drawing begins abruptly.
     """
-    rim = tissue & _spread(flat.whole, 1, 1, False, np.logical_or, centred=True)
-    votes = (rim & faint).astype(np.int16) - (rim & ~faint)
     half = _RIM_WINDOW // 2
+    votes = np.zeros(pixels.shape, np.int16)
+    for near, far in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[..., :-1], np.s_[..., 1:])):
+        rim = (flat.whole[near] | flat.whole[far]) & (pixels[near] != pixels[far])
+        rim &= usable[near] & usable[far]
+        rises = np.subtract(pixels[near][rim], pixels[far][rim], dtype=float)
+        votes[near][rim] += np.where(np.abs(rises) <= step, 1, -1).astype(np.int16)
     votes = np.pad(votes, [(0, 0), (half, half - 1), (half, half - 1)])
     # The window is a power of two wide, so folding counts each vote once.
     votes = _fold(_fold(votes, 1, _RIM_WINDOW, np.add), 2, _RIM_WINDOW, np.add)
-    return flat.whole & faint & (votes > 0)
+    return flat.whole & usable & (votes > 0)
 
 
 def _matches_darkest_nearby(pixels: NDArray[Any], flat: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -100,7 +105,10 @@ def _fold(
     length: int,
     combine: Callable[..., NDArray[Any]] = np.logical_and,
 ) -> NDArray[Any]:
-    """Combine every run of ``length`` elements, by doubling; the axis shrinks to the runs."""
+    """Combine every run of ``length`` elements, by doubling; the axis shrinks to the runs.
+
+    This runs on every frame of live video, for which SciPy's filters would be too slow.
+    """
     before = (slice(None),) * axis
     covered = 1
     while covered < length:

@@ -33,11 +33,15 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Piece(NamedTuple):
-    """Some (z, y, x) pixels, and which of them are speckled tissue or flat."""
+    """Some (z, y, x) pixels, and which of them are speckled tissue or flat.
+
+    ``corner`` is the row and column at which they start in the whole scan.
+    """
 
     pixels: NDArray[Any]
     tissue: NDArray[np.bool_]
     flat: FlatAreas | None
+    corner: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,8 @@ class Stack:
     mask: Any
     ndim: int
     frame_axis: int | None
-    slice_axis: int = 0
+    spacing: tuple[float, ...]
+    slice_axis: int
     origin: tuple[int, ...] = (0, 0, 0, 0)
     _sampled: list[tuple[Window, Piece]] = field(default_factory=list, init=False)
 
@@ -76,15 +81,21 @@ class Stack:
             frame_axis %= array.ndim
             del frame_shape[frame_axis]
         steps = check_per_axis(1 if spacing is None else spacing, "spacing", len(frame_shape))
-        layout = cls(None, None, len(frame_shape), frame_axis, _slice_axis(frame_shape, steps))
+        slice_axis = _slice_axis(frame_shape, steps)
+        layout = cls(None, None, len(frame_shape), frame_axis, steps, slice_axis)
         pixels = layout.arrange(array)
         if mask is not None:
             region = _check_any_mask(mask, array.shape, tuple(frame_shape))
             if region.ndim == array.ndim:
                 mask = layout.arrange(region)
             else:
-                mask = np.broadcast_to(np.moveaxis(region, layout.slice_axis, 0), pixels.shape)
-        return cls(pixels, mask, layout.ndim, frame_axis, layout.slice_axis)
+                mask = np.broadcast_to(np.moveaxis(region, slice_axis, 0), pixels.shape)
+        return cls(pixels, mask, layout.ndim, frame_axis, steps, slice_axis)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the user's array."""
+        return tuple(self.restore(self.pixels).shape)
 
     @property
     def places(self) -> list[int]:
@@ -93,6 +104,10 @@ class Stack:
         if self.ndim == 3:
             places.insert(self.slice_axis, 0)
         return places
+
+    def in_order(self, per_axis: Sequence[float]) -> list[float]:
+        """Put values for the user's spatial axes in the order z (if any), y, x."""
+        return [per_axis[axis] for axis in np.argsort(self.places)]
 
     @property
     def is_volume(self) -> bool:
@@ -151,12 +166,17 @@ class Stack:
         region = None if mask is None else mask.reshape(shape)
         flat = find_flat_areas(pixels, region)
         tissue = np.ones(pixels.shape, bool) if region is None else region
-        return Piece(pixels, tissue if flat is None else tissue & ~flat.whole, flat)
+        corner = self.origin[2] + window[2].start, self.origin[3] + window[3].start
+        return Piece(pixels, tissue if flat is None else tissue & ~flat.whole, flat, corner)
 
-    def sample(self) -> list[Piece]:
-        """Return enough tissue to measure the speckle on, from all over the stack."""
+    def sample(self, *, in_slices: bool = False) -> list[Piece]:
+        """Return enough tissue to measure the speckle on, from all over the stack.
+
+        A volume is sampled in blocks, or with ``in_slices`` as a loop is.
+        """
+        size = _SAMPLE_VOLUME if self.is_volume and not in_slices else _SAMPLE_SHEET
         pieces, count = [], 0
-        for window in _scattered(self.windows(_SAMPLE_VOLUME if self.is_volume else _SAMPLE_SHEET)):
+        for window in _scattered(self.windows(size)):
             if (cropped := self.crop(window)) is None:
                 continue
             piece = self.read(cropped)

@@ -193,14 +193,13 @@ def restore_echoes(
     const float[:, ::1] curvatures,
     float exponent,
     float doubt,
-    float share,
     float[:, ::1] estimate,
 ):
     """Restore each peak whose height over the ring of (row, column) steps passes its cell's limit.
 
     The height is first multiplied by ``sharpness**exponent``, where sharpness is the peak's
-    curvature over its cell's, within 1 to 2. From ``1 + doubt`` limits on, it regains ``share`` of
-    what it lost.
+    curvature over its cell's, within 1 to 2. From ``1 + doubt`` limits on, it regains all
+    that it lost.
     """
     check_echo_layout(residual, tissue, down, across)
     cdef Py_ssize_t height = tissue.shape[0], width = tissue.shape[1]
@@ -249,4 +248,4 @@ def restore_echoes(
                     credit = powf(min(max(sharpness, 1), 2), exponent)
                     certainty = (rise * credit / limits[y // ECHO_CELL, x // ECHO_CELL] - 1) / doubt
                     if certainty > 0:
-                        restore_echo(&scan, y, x, radii, rise, share * min(certainty, 1))
+                        restore_echo(&scan, y, x, radii, rise, min(certainty, 1))

@@ -19,6 +19,8 @@ cdef struct Layer:
     const float *source
     const float *weights
     const unsigned char *used
+    const float *level  # of the speckle at each cell, for a layer that rectifies
+    const float *bias  # for each channel, at a level of 1
     float *target
     float *gathered
     float *products
@@ -144,6 +146,25 @@ cdef inline void clear_unused(
                     vf_store(cell + k * VF_LANES, vf_set(0))
 
 
+cdef inline void rectify_site(
+    const Layer *layer, Py_ssize_t y, Py_ssize_t x, Py_ssize_t width
+) noexcept nogil:
+    """Add the biases, in proportion to each cell's level, and keep what is positive."""
+    cdef Py_ssize_t row, column, k
+    cdef const float *bias = layer.bias
+    cdef const float *levels
+    cdef float *cell
+    cdef vf level, biased
+    for row in range(y, y + WINOGRAD_SIDE):
+        cell, levels = target_cell(layer, row, x), layer.level + row * layer.width + x
+        for column in range(WINOGRAD_SIDE):
+            level = vf_set(levels[column])
+            for k in range(width // VF_LANES):
+                biased = vf_fma(level, vf_load(bias + k * VF_LANES), vf_load(cell))
+                put(cell, biased, RECTIFY)
+                cell += VF_LANES
+
+
 # A small number of channels is fixed at compile time, as the loops over it are short.
 cdef struct Sixteen:
     char unused
@@ -168,7 +189,7 @@ cdef void step_3x3(const Channels *kind, const Layer *layer, const Sites *sites)
     elif Channels is ThirtyTwo:
         width = 32
     cdef Py_ssize_t site, k, y, x, pitch = layer.source_pitch
-    cdef Outcome outcome = layer.outcome
+    cdef Outcome outcome = ADD if layer.outcome == ADD else REPLACE
     cdef const float *at
     # Each point's products take the place of the point before, which halves the cache they need.
     cdef float *products = layer.gathered
@@ -186,6 +207,8 @@ cdef void step_3x3(const Channels *kind, const Layer *layer, const Sites *sites)
         at, cells = products + site * width, target_cell(layer, y, x)
         for k in range(width // VF_LANES):
             winograd_scatter(at + k * VF_LANES, width, outcome, cells + k * VF_LANES, pitch)
+        if layer.outcome == RECTIFY:
+            rectify_site(layer, y, x, width)
         clear_unused(layer, y, x, WINOGRAD_SIDE)
 
 
@@ -332,12 +355,15 @@ def apply_layer(
     const float[:, ::1] weights,
     const unsigned char[:, ::1] used,
     float[:, :, ::1] target,
+    const float[:, ::1] level=None,
+    const float[::1] bias=None,
 ):
     """Write the cells of ``target``, whose sides within its border are multiples of four.
 
     The weights are (36 x channels, channels) in Winograd's form for the same grid. For a coarser
     grid they are (window x inputs, outputs), and replace the target; the window is 4x4 for one
     input and else 2x2. For a finer grid they are (inputs, 4 x outputs), and add to the target.
+    A layer that rectifies first adds ``bias`` times the ``level`` of each cell.
     """
     cdef Py_ssize_t height = used.shape[0], width = used.shape[1]
     cdef Py_ssize_t n_in = source.shape[2], n_out = target.shape[2]
@@ -357,6 +383,12 @@ def apply_layer(
         or (height | width) % WINOGRAD_SIDE
     ):
         raise ValueError("The layer does not fit its features.")
+    if outcome == RECTIFY and (
+        level is None
+        or bias is None
+        or (level.shape[0], level.shape[1], bias.shape[0]) != (height, width, n_out)
+    ):
+        raise ValueError("The level or the bias does not fit the layer.")
     cdef Py_ssize_t n_floats = crew.size * workspace_size(n_in, n_out)
     cdef Scratch scratch = Scratch(n_floats)
     # A group of too few sites leaves rows of the matrix that are multiplied but not read.
@@ -365,6 +397,8 @@ def apply_layer(
         source=&source[0, 0, 0],
         weights=&weights[0, 0],
         used=&used[0, 0],
+        level=NULL,
+        bias=NULL,
         target=&target[0, 0, 0],
         gathered=scratch.floats,
         products=NULL,
@@ -377,6 +411,8 @@ def apply_layer(
         kind=kind,
         outcome=outcome,
     )
+    if outcome == RECTIFY:
+        layer.level, layer.bias = &level[0, 0], &bias[0]
     cdef Py_ssize_t span = 2 if kind == FINER_GRID else 1
     if kind == SAME_GRID or is_head:
         span = WINOGRAD_SIDE

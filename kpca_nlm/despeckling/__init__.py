@@ -1,4 +1,4 @@
-"""The default filter: a learned first estimate, then kernel PCA non-local means on it."""
+"""The default filter: a network that is told the level of the speckle."""
 
 from kpca_nlm.despeckling._despeckler import Despeckler, despeckle
 

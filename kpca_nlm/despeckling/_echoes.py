@@ -17,14 +17,12 @@ from kpca_nlm._arrays.canvas import Plane
 from kpca_nlm.despeckling._mosaic import spread
 
 # A peak's least height, in root mean squares of the residual's positive part. Fully developed
-# speckle passes it once in some 50,000 grains; training/despeckling/tune_echoes.py counts them.
-LIMIT = 4.4
+# speckle all but never passes it; training/despeckling/tune_echoes.py counts how often.
+LIMIT = 4.6
 # A point is as narrow as the beam, and a peak of speckle is wider by the root of 2.
 SHARPNESS_EXPONENT = 0.3
 # A grain of fewer pixels than this shows that difference only in part, and white speckle hardly.
 _RESOLVED_GRAIN_AREA = 4
-# A peak that passes owes some of its height to speckle, so it regains only this share of its loss.
-SHARE = 0.98
 # Peaks within this share of the limit come back in part, so that they do not blink in a loop.
 _DOUBT = 0.035
 # The residual's negative part over its positive part, and the limit's factor that goes with it.
@@ -70,7 +68,6 @@ def restore(
             curvatures[z],
             exponent,
             _DOUBT,
-            SHARE,
             estimates[z],
         )
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from kpca_nlm import _core
 from kpca_nlm._arrays.canvas import Plane
 
 # Two of the network's coarsest cells, and more than a local mean reaches.
 GRID = 32
-_CELL = 8
+CELL = 8
 _MEAN_TAPS = (1, 2, 2, 2, 1)
-MEAN_REACH = 3 * _CELL + _CELL // 2
+MEAN_REACH = 3 * CELL + CELL // 2
 
 
 class Mosaic:
@@ -30,6 +30,7 @@ class Mosaic:
         top, left = corner[0] % GRID, corner[1] % GRID
         rows, columns = (-(-length // GRID) * GRID for length in (top + height, left + width))
         self._shape = depth, rows + GRID * (depth > 1), columns
+        self._first_cell = (corner[0] - top) // CELL, (corner[1] - left) // CELL
         self._inside = np.s_[:, top : top + height, left : left + width]
 
     def lay_out(self, slices: NDArray[Any]) -> NDArray[Any]:
@@ -42,26 +43,47 @@ class Mosaic:
         """View the tall picture as (z, y, x), each slice with its margins."""
         return picture.reshape(self._shape)
 
+    def cell_places(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Return the scan's row of cells for each row of `cell_sums`, and likewise its columns."""
+        depth, height, width = self._shape
+        # The gap under each slice ends in the border of the next.
+        period = height // CELL + 2 * (depth == 1)
+        rows, columns = np.arange(depth * height // CELL + 2) % period, np.arange(width // CELL + 2)
+        return rows + self._first_cell[0] - 1, columns + self._first_cell[1] - 1
+
     def slices(self, picture: Plane) -> Plane:
         """Undo `lay_out`."""
         return self.sheets(picture)[self._inside]
 
 
 class LocalMean:
-    """The mean of a mosaic's tissue within about 20 pixels, interpolated between cells of 8."""
+    """Means over a mosaic's tissue, taken in cells of 8x8 pixels and interpolated between them.
 
-    def __init__(self, tissue: NDArray[np.bool_]) -> None:
-        self._tissue = tissue.view(np.uint8)
-        self._totals = _sums_nearby(self._tissue)
+    ``taps`` weigh the cells nearby, along each axis. Pictures are zero where there is no tissue.
+    """
+
+    def __init__(self, tissue: NDArray[np.bool_], taps: Sequence[float] = _MEAN_TAPS) -> None:
+        self._tissue, self._taps = tissue.view(np.uint8), taps
+        self._totals = spread(cell_sums(self._tissue), taps)
 
     def __call__(self, picture: Plane) -> Plane:
-        """Average a picture that is zero where there is no tissue, as the result is."""
-        means = np.empty_like(picture)
-        _core.divide_enlarged(_sums_nearby(picture), self._totals, self._tissue, means)
+        return self._enlarged(spread(cell_sums(picture), self._taps))
+
+    def of_cells(self, picture: Plane) -> Plane:
+        """Return the mean at each cell, with a border of one cell."""
+        return spread(cell_sums(picture), self._taps) / np.maximum(self._totals, 1)
+
+    def interpolate(self, cells: Plane) -> Plane:
+        """Turn a value at each of those cells into a picture."""
+        return self._enlarged(cells * self._totals)
+
+    def _enlarged(self, sums: Plane) -> Plane:
+        means = np.empty(self._tissue.shape, np.float32)
+        _core.divide_enlarged(sums, self._totals, self._tissue, means)
         return means
 
 
-def spread(cells: Plane, taps: Sequence[float]) -> Plane:
+def spread(cells: Plane, taps: ArrayLike) -> Plane:
     """Correlate with the taps along each of the last two axes, with zeros all round."""
     planes = np.ascontiguousarray(cells).reshape(-1, *cells.shape[-2:])
     result = np.empty_like(planes)
@@ -69,7 +91,8 @@ def spread(cells: Plane, taps: Sequence[float]) -> Plane:
     return result.reshape(cells.shape)
 
 
-def _sums_nearby(picture: NDArray[Any]) -> Plane:
-    sums = np.zeros([length // _CELL + 2 for length in picture.shape], np.float32)
+def cell_sums(picture: NDArray[Any]) -> Plane:
+    """Return the sum of each cell, within a border of one empty cell."""
+    sums = np.zeros([length // CELL + 2 for length in picture.shape], np.float32)
     _core.sum_cells(picture, sums)
-    return spread(sums, _MEAN_TAPS)
+    return sums

@@ -1,4 +1,4 @@
-"""The learned first estimate: a small U-Net, trained by training/despeckling/train.py."""
+"""A small U-Net that is told the speckle's level, trained by training/despeckling/train.py."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 
 from kpca_nlm import _core
 from kpca_nlm._arrays.canvas import Plane, split_evenly
-from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean
+from kpca_nlm.despeckling._mosaic import LocalMean
 from srcl._runtime import checkpoint, with_helpers
 from srcl._runtime.memory import aligned_empty
 from srcl._runtime.winograd import TAPS_TO_POINTS
 
-_LEVELS = 4
+_DEPTHS = 4
 # The convolutions reach 91 pixels from a cell, and the coarsest cell is 16 wide.
-REACH = MEAN_REACH + 91 + 15
+REACH = 91 + 15
 RAMP_SLOPE = 1.5
 _PIXELS_PER_THREAD = 8000
 _VALUES_PER_BAND = 1_400_000
@@ -55,7 +55,7 @@ def stored_weights() -> dict[str, NDArray[np.float16]]:
 @functools.cache
 def _kernel_weights() -> dict[str, Plane]:
     stored = dict(stored_weights())
-    last = np.concatenate([stored["tail"], stored.pop("ramp")], axis=3)
+    last = stored["tail"]
     # On one grid the kernel gives as many channels as it takes.
     stored["tail"] = np.pad(last, [(0, 0)] * 3 + [(0, last.shape[2] - last.shape[3])])
     layers = {}
@@ -69,21 +69,19 @@ def _kernel_weights() -> dict[str, Plane]:
     return layers
 
 
-def run_network(
-    picture: Plane, tissue: NDArray[np.bool_], local_mean: LocalMean, n_threads: int
-) -> Plane:
-    """Estimate the tissue of a mosaic without its speckle. Both pictures are zero elsewhere."""
+def run_network(picture: Plane, level: Plane, tissue: NDArray[np.bool_], n_threads: int) -> Plane:
+    """Estimate the tissue of a mosaic without its speckle. All pictures are zero elsewhere."""
     with _crew(min(n_threads, picture.size // _PIXELS_PER_THREAD)) as crew:
-        estimate = local_mean(picture)
-        layers = _Layers(tissue, crew)
+        estimate = LocalMean(tissue)(picture)
+        layers = _Layers(tissue, level, crew)
         layers.start(picture, estimate)
-        for level in range(_LEVELS):
-            if level:
-                layers.change_grid(f"down.{level - 1}", level - 1, level)
-            layers.add_block(f"encode.{level}", level)
-        for level in reversed(range(_LEVELS - 1)):
-            layers.change_grid(f"up.{level}", level + 1, level)
-            layers.add_block(f"decode.{level}", level)
+        for depth in range(_DEPTHS):
+            if depth:
+                layers.change_grid(f"down.{depth - 1}", depth - 1, depth)
+            layers.add_block(f"encode.{depth}", depth)
+        for depth in reversed(range(_DEPTHS - 1)):
+            layers.change_grid(f"up.{depth}", depth + 1, depth)
+            layers.add_block(f"decode.{depth}", depth)
         layers.finish(picture, tissue, estimate)
     return estimate
 
@@ -97,20 +95,23 @@ def _crew(n_threads: int) -> Iterator[_core.Crew]:
 
 
 class _Layers:
-    """Holds each level's features, and runs layers on the cells with tissue.
+    """Holds the features at each depth, and runs layers on the cells with tissue.
 
     What lasts for one layer only is held a band of rows at a time, which bounds its memory.
     """
 
-    def __init__(self, tissue: NDArray[np.bool_], crew: _core.Crew) -> None:
+    def __init__(self, tissue: NDArray[np.bool_], level: Plane, crew: _core.Crew) -> None:
         self._crew = crew
-        used = np.zeros([n + -n % (_SITE << _LEVELS) for n in tissue.shape], bool)
-        used[: len(tissue), : tissue.shape[1]] = tissue
-        self._used, self._bands, shapes, spare = [], [], [], 0
-        for level in range(_LEVELS):
+        margins = [(0, -length % (_SITE << _DEPTHS)) for length in tissue.shape]
+        used, level = np.pad(tissue, margins), np.pad(level, margins)
+        self._used, self._levels, self._bands, shapes, spare = [], [], [], [], 0
+        for depth in range(_DEPTHS):
             used = (used[::2] | used[1::2]).view(np.uint16) != 0
             self._used.append(used.view(np.uint8))
-            row = used.shape[1] + 2, _kernel_weights()[f"encode.{level}.first"].shape[1]
+            level = level[::2] + level[1::2]
+            level = (level[:, ::2] + level[:, 1::2]) / 4
+            self._levels.append(level)
+            row = used.shape[1] + 2, _kernel_weights()[f"encode.{depth}.first"].shape[1]
             shapes.append((len(used) + 2, *row))
             rows = min(_SITE * max(_VALUES_PER_BAND // (_SITE * math.prod(row)), 1), len(used))
             self._bands.append(split_evenly(len(used), rows, _SITE))
@@ -134,13 +135,13 @@ class _Layers:
             self._apply("head", _Grid.COARSER, _Outcome.REPLACE, used[band], source, target)
 
     def change_grid(self, name: str, old: int, new: int) -> None:
-        """Replace a coarser level's features, or add to those of a finer one."""
+        """Replace a coarser grid's features, or add to those of a finer one."""
         kind = (_Grid.COARSER, _Outcome.REPLACE) if new > old else (_Grid.FINER, _Outcome.ADD)
         self._apply(name, *kind, self._used[new], self._features[old], self._features[new])
 
-    def add_block(self, name: str, level: int) -> None:
+    def add_block(self, name: str, depth: int) -> None:
         """Add two layers' result to their input. The first runs a site ahead of the second."""
-        used, features, bands = self._used[level], self._features[level], self._bands[level]
+        used, features, bands = self._used[depth], self._features[depth], self._bands[depth]
         tallest = max(band.stop - band.start for band in bands)
         hidden = _bordered(self._spare, (tallest + _SITE + 2, *features.shape[1:]))
         ahead = slice(0, 0)
@@ -149,7 +150,9 @@ class _Layers:
             source, height = _with_border(features, ahead), band.stop - band.start
             target = hidden[ahead.start - band.start :][: len(source)]
             target[-1] = 0
-            self._apply(f"{name}.first", _Grid.SAME, _Outcome.RECTIFY, used[ahead], source, target)
+            biases = self._levels[depth][ahead], _kernel_weights()[f"{name}.bias"][0]
+            first = f"{name}.first", _Grid.SAME, _Outcome.RECTIFY
+            self._apply(*first, used[ahead], source, target, *biases)
             source, target = hidden[: height + 2], _with_border(features, band)
             self._apply(f"{name}.second", _Grid.SAME, _Outcome.ADD, used[band], source, target)
             hidden[: _SITE + 1] = hidden[height : height + _SITE + 1]
@@ -172,11 +175,12 @@ class _Layers:
         used: NDArray[np.uint8],
         source: Plane,
         target: Plane,
+        *biases: Plane,
     ) -> None:
         checkpoint()
         if len(used):
             weights = _kernel_weights()[name]
-            _core.apply_layer(self._crew, grid, outcome, source, weights, used, target)
+            _core.apply_layer(self._crew, grid, outcome, source, weights, used, target, *biases)
 
 
 def _with_border(features: Plane, band: slice) -> Plane:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm._arrays.canvas import Window
-from kpca_nlm._arrays.stack import Stack
-from kpca_nlm.despeckling._passes import filter_piece, reach
+from kpca_nlm._arrays.stack import Stack, is_chunked
 from kpca_nlm.despeckling._plan import Plan
+from kpca_nlm.despeckling._steps import filter_piece, reach
 from srcl._common.checks import result_dtype
 from srcl._runtime import effective_n_jobs, run_tasks
 
@@ -28,7 +28,21 @@ _SMALL_FRAME = 1_000_000
 _FRAMES_AT_ONCE = 8
 
 
-def filter_stack(stack: Stack, plan: Plan | None, out: NDArray[Any], n_jobs: int | None) -> None:
+def filter_windows(
+    stack: Stack, plan: Plan | None, out: NDArray[Any] | None, n_jobs: int | None
+) -> Any:
+    """Return the filtered scan in the user's shape: ``out``, a new array, or a lazy Dask array."""
+    if plan and not plan.share:
+        plan = None
+    if is_chunked(stack.pixels):
+        return stack.restore(_filter_chunks(stack, plan, n_jobs))
+    if out is None:
+        out = np.empty(stack.shape, result_dtype(stack.pixels.dtype))
+    _filter_stack(stack, plan, stack.arrange(np.asarray(out)), n_jobs)
+    return out
+
+
+def _filter_stack(stack: Stack, plan: Plan | None, out: NDArray[Any], n_jobs: int | None) -> None:
     """Filter into ``out``, which is arranged as the stack is, and may be its pixels."""
     halo = _halo(stack, plan)
     windows = stack.windows(_largest_window(stack, halo))
@@ -52,13 +66,12 @@ def filter_stack(stack: Stack, plan: Plan | None, out: NDArray[Any], n_jobs: int
         if plan is None:
             return
         dtype = result_dtype(piece.pixels.dtype)
-        corner = stack.origin[2] + outer[2].start, stack.origin[3] + outer[3].start
         if outer == inner and out.dtype == dtype:
             target = out[inner][:, 0] if stack.ndim == 2 else out[inner][0]
-            filter_piece(piece, corner, plan, target, threads // workers)
+            filter_piece(piece, plan, target, threads // workers)
             return
         result = np.empty(piece.pixels.shape, dtype)
-        filter_piece(piece, corner, plan, result, threads // workers)
+        filter_piece(piece, plan, result, threads // workers)
         kept = tuple(
             slice(part.start - whole.start, part.stop - whole.start)
             for part, whole in zip(inner, outer, strict=True)
@@ -68,8 +81,8 @@ def filter_stack(stack: Stack, plan: Plan | None, out: NDArray[Any], n_jobs: int
     run_tasks(fill, windows, workers)
 
 
-def filter_chunks(stack: Stack, plan: Plan | None, n_jobs: int | None) -> Any:
-    """Return a lazy Dask array that equals what `filter_stack` writes."""
+def _filter_chunks(stack: Stack, plan: Plan | None, n_jobs: int | None) -> Any:
+    """Return a lazy Dask array that equals what `_filter_stack` writes."""
     import dask.array as da
     from dask.array.overlap import ensure_minimum_chunksize, overlap, trim_internal
 
@@ -107,7 +120,7 @@ def _filter_chunk(
     origin = tuple(int(start[index]) for start, index in zip(starts, block_id, strict=True))
     out = np.empty(pixels.shape, result_dtype(pixels.dtype))
     chunk = dataclasses.replace(layout, pixels=pixels, mask=mask, origin=origin)
-    filter_stack(chunk, plan, out, n_jobs)
+    _filter_stack(chunk, plan, out, n_jobs)
     return out
 
 

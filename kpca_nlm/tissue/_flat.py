@@ -20,9 +20,11 @@ _GENTLE_SHARE = 0.2  # Saturated speckle has more of its rim within that step of
 
 
 def find_flat(levels: Plane) -> Mask:
-    """Return the areas of one exact value."""
+    """Return the areas of one exact value, but not the thin runs that dark tissue has too."""
     flat = find_flat_areas(levels[None], None)
-    return np.zeros(levels.shape, bool) if flat is None else flat.whole[0]
+    if flat is None:
+        return np.zeros(levels.shape, bool)
+    return flat.whole[0] & grow(shrink(flat.whole[0], 3), 6)
 
 
 def find_saturated(levels: Plane) -> Mask:

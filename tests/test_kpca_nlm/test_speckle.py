@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from despeckle_scenes import cyst_scan, fan
 from numpy.testing import assert_allclose
+from scipy import ndimage
 
 from kpca_nlm import estimate_speckle, simulate
 
@@ -89,3 +90,12 @@ def test_correlated_speckle_in_a_real_scan_is_not_missed(shared):
     speckle = estimate_speckle(imread(shared / "ultrasound/breast/case025.png"))
     assert 9 < speckle.level < 15
     assert speckle.grain[1] > 1.5 * speckle.grain[0]
+
+
+def test_a_smoothed_envelope_is_known_by_its_bright_tail_and_its_display_is_not():
+    scene = np.full((192, 192), 1.0)
+    scene[:, :60], scene[90:94, 100:130] = 0.2, 12
+    envelope = ndimage.gaussian_filter(simulate.envelope(scene, 1, random_state=0).noisy, 1.2)
+    assert estimate_speckle(envelope).scale == "envelope"
+    display = (255 * (envelope / envelope.max()) ** 0.7).round()
+    assert estimate_speckle(display).scale == "bmode"

@@ -1,5 +1,6 @@
 """The network in PyTorch. kpca_nlm/despeckling/_network.py runs the same one without it."""
 
+import functools
 import itertools
 from pathlib import Path
 
@@ -15,24 +16,32 @@ MEAN_TAPS = (1.0, 2.0, 2.0, 2.0, 1.0)
 
 
 class Block(nn.Module):
-    """Two 3x3 convolutions whose result is added to their input."""
+    """Two 3x3 convolutions whose result is added to their input.
+
+    The first has biases in proportion to the speckle's level, which so sets its thresholds.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        self.bias = nn.Conv2d(1, width, 1, bias=False)
+        self.bias.weight.data *= 0.3
         nn.init.kaiming_normal_(self.first.weight)
         self.second.weight.data *= 0.3
 
-    def forward(self, features: Tensor, used: Tensor | None) -> Tensor:
-        hidden = masked(self.first(features), used).relu_()
+    def forward(self, features: Tensor, level: Tensor, used: Tensor | None) -> Tensor:
+        cells = self.first(features).permute(0, 2, 3, 1)
+        biased = cells.flatten(0, 2).addmm(level.reshape(-1, 1), self.bias.weight.view(1, -1))
+        hidden = masked(biased.view(cells.shape).permute(0, 3, 1, 2), used).relu()
         return masked(self.second(hidden), used).add_(features)
 
 
 class Network(nn.Module):
     """A U-Net on cells of 2, 4, 8 and 16 pixels.
 
-    It has no biases and sees the picture less its local mean, so units and offset do not matter.
+    Its biases follow the level, and it sees the picture less its local mean, so units and offset
+    do not matter.
     Cells with no tissue stay at zero, so a mask and the picture's border act alike. For each pixel
     it gives a base, and the two ends of a ramp over which the result follows the pixel's own value.
     The ramp, which starts with no length, keeps edges and points sharper than cells could.
@@ -46,35 +55,28 @@ class Network(nn.Module):
         self.down = nn.ModuleList(nn.Conv2d(a, b, 2, stride=2, bias=False) for a, b in pairs)
         self.up = nn.ModuleList(nn.Conv2d(b, 4 * a, 1, bias=False) for a, b in pairs)
         self.decode = nn.ModuleList(Block(width) for width in WIDTHS[:-1])
-        self.tail = nn.Conv2d(WIDTHS[0], 4, 3, padding=1, bias=False)
-        self.tail.weight.data *= 0.2
-        self.ramp = nn.Conv2d(WIDTHS[0], 8, 3, padding=1, bias=False)
-        self.ramp.weight.data[4:] = self.ramp.weight.data[:4]
-        self.has_ramp = False
+        self.tail = nn.Conv2d(WIDTHS[0], 12, 3, padding=1, bias=False)
+        self.tail.weight.data[:4] *= 0.2
+        self.tail.weight.data[8:] = self.tail.weight.data[4:8]
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, noisy: Tensor, tissue: Tensor | None = None) -> Tensor:
+    def forward(self, noisy: Tensor, level: Tensor, tissue: Tensor | None = None) -> Tensor:
         """Estimate (n, 1, height, width) pictures whose sides are multiples of 16."""
-        used = [
-            None if tissue is None else functional.max_pool2d(tissue, 2 << level)
-            for level in range(len(WIDTHS))
-        ]
+        sides = [2 << depth for depth in range(len(WIDTHS))]
+        used = [None if tissue is None else functional.max_pool2d(tissue, side) for side in sides]
+        levels = [functional.avg_pool2d(masked(level, tissue), side) for side in sides]
         mean = local_mean(noisy, torch.ones_like(noisy[:1]) if tissue is None else tissue)
         features = masked(self.head(masked(noisy - mean, tissue)), used[0])
         features = features.contiguous(memory_format=torch.channels_last)
         skipped = []
-        for level, down in enumerate(self.down):
-            skipped.append(self.encode[level](features, used[level]))
-            features = masked(down(skipped[level]), used[level + 1])
-        features = self.encode[-1](features, used[-1])
-        for level in reversed(range(len(self.up))):
-            finer = masked(unfold_cells(self.up[level](features)), used[level])
-            features = self.decode[level](finer + skipped[level], used[level])
-        if not self.has_ramp:
-            return mean + unfold_cells(self.tail(features))
-        weight = torch.cat([self.tail.weight, self.ramp.weight])
-        cells = functional.conv2d(features, weight, padding=1)
-        base, start, end = cells.split(4, dim=1)
+        for depth, down in enumerate(self.down):
+            skipped.append(self.encode[depth](features, levels[depth], used[depth]))
+            features = masked(down(skipped[depth]), used[depth + 1])
+        features = self.encode[-1](features, levels[-1], used[-1])
+        for depth in reversed(range(len(self.up))):
+            finer = masked(unfold_cells(self.up[depth](features)), used[depth])
+            features = self.decode[depth](finer + skipped[depth], levels[depth], used[depth])
+        base, start, end = self.tail(features).split(4, dim=1)
         own = RAMP_SLOPE * functional.pixel_unshuffle(noisy - mean, 2)
         own = own.contiguous(memory_format=torch.channels_last)
         return mean + unfold_cells(base + (own - start).relu() - (own - end).relu())
@@ -87,15 +89,36 @@ class Network(nn.Module):
         }
         np.savez(path, **layers)
 
-    def load(self, path: Path) -> None:
-        """Read what `export` wrote."""
-        with np.load(path) as layers:
-            self.load_state_dict(
-                {
-                    f"{name}.weight": torch.tensor(layers[name]).permute(3, 2, 0, 1)
-                    for name in layers
-                }
-            )
+
+def symmetrize(name: str, weight: Tensor) -> None:
+    """Average a layer's weights, or their gradient, with their mirror image.
+
+    Left and right mean nothing in a scan. With such weights the network gives a mirrored picture
+    the mirrored result, and learns from each scene as if it had seen its mirror image too.
+    """
+    flat = weight.permute(0, 2, 3, 1).view(-1)
+    flat.lerp_(flat.index_select(0, mirror_order(name, weight.shape)), 0.5)
+
+
+@functools.cache
+def mirror_order(name: str, shape: torch.Size) -> Tensor:
+    """Where a mirror takes each weight of a layer, counted as (output, row, column, input)."""
+    n_out, n_in, side, _ = shape
+    if name.startswith("tail"):
+        outputs = torch.arange(n_out) ^ 1
+    elif name.startswith("up"):
+        cell = n_out // 4
+        outputs = (torch.tensor([1, 0, 3, 2])[:, None] * cell + mirror_channels(cell)).flatten()
+    else:
+        outputs = mirror_channels(n_out)
+    order = torch.arange(shape.numel()).view(n_out, side, side, n_in)
+    return order[outputs][..., mirror_channels(n_in)].flip(2).flatten()
+
+
+def mirror_channels(count: int) -> Tensor:
+    """A mirror swaps three quarters of the channels in pairs. The others are their own image."""
+    channels = torch.arange(count)
+    return torch.where(channels < count * 3 // 4, channels ^ 1, channels)
 
 
 def masked(features: Tensor, used: Tensor | None) -> Tensor:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from anatomy import Map, anatomy, log_uniform
+from anatomy import Map, anatomy, log_uniform, smooth_field
 from numpy.random import Generator
 from PIL import Image
 from scipy import ndimage, special
@@ -37,8 +37,12 @@ def log_display(rng: Generator) -> Display:
     is_dark = rng.random() < 0.3
     tissue = rng.uniform(0.08, 0.45) if is_dark else rng.uniform(0.4, 0.72)
     gamma = rng.uniform(0.8, 2) if rng.random() < (0.6 if is_dark else 0.15) else 1.0
-    level = tissue ** (1 / gamma)
-    return lambda power: np.clip(level + np.log10(power + 1e-12) * (10 / decibels), 0, 1) ** gamma
+    return log_display_of(tissue ** (1 / gamma), decibels, gamma)
+
+
+def log_display_of(tissue: float, decibels: float, gamma: float = 1.0) -> Display:
+    """``tissue`` is the grey level of unit power, before the gamma."""
+    return lambda power: np.clip(tissue + np.log10(power + 1e-12) * (10 / decibels), 0, 1) ** gamma
 
 
 def root_display(rng: Generator, exponent: float) -> Display:
@@ -48,12 +52,26 @@ def root_display(rng: Generator, exponent: float) -> Display:
     return lambda power: np.clip((power**exponent - black) * (tissue / (1 - black)), 0, top)
 
 
+def saturating_display(rng: Generator) -> Display:
+    """Few decibels on an S-shaped curve, so that much of the tissue is nearly white or black."""
+    middle, width = rng.uniform(-12, 4), rng.uniform(2.5, 7)
+    return lambda power: special.expit((10 * np.log10(power + 1e-12) - middle) / width)
+
+
 def mean_display(display: Display, looks: float, power: Map) -> Map:
     """The mean grey level of speckle that has this mean power."""
     fading = special.gammaincinv(looks, (np.arange(128) + 0.5) / 128) / looks
     knots = np.linspace(-6, 5, 111)
     means = display(10 ** knots[:, None] * fading).mean(1)
     return np.interp(np.log10(power + 1e-12), knots, means).astype(np.float32)
+
+
+def row_of_places(rng: Generator, size: int) -> list[tuple[int, int]]:
+    """A few pixels at even steps along a line, as the wires of a phantom are."""
+    angle = rng.uniform(0, math.pi) if rng.random() < 0.5 else rng.integers(2) * math.pi / 2
+    step = log_uniform(rng, 4, 16) * np.array([math.cos(angle), math.sin(angle)])
+    places = np.rint(rng.uniform(0, size, 2) + np.arange(rng.integers(2, 9))[:, None] * step)
+    return [(int(y), int(x)) for y, x in places if 0 <= y < size and 0 <= x < size]
 
 
 def scanned(
@@ -65,6 +83,7 @@ def scanned(
     looks: int = 1,
     noise_floor: float = 0.0,
     n_points: int = 0,
+    n_wire_rows: int = 0,
     specular: bool = False,
 ) -> Scene:
     """Scan random scatterers, and mirrors and point targets, which give no speckle."""
@@ -87,6 +106,10 @@ def scanned(
         at = tuple(rng.integers(len(decibels), size=2))
         target = mirrors if rng.random() < 0.6 else amplitude
         target[at] = 10 ** (min(decibels[at] + 11 + rng.exponential(5), 36) / 20) / peak
+    for _ in range(n_wire_rows):
+        height = rng.uniform(17, 34)
+        for at in row_of_places(rng, len(decibels)):
+            mirrors[at] = 10 ** (min(decibels[at] + height + rng.normal(0, 1.5), 40) / 20) / peak
     echo = through_beam(amplitude * rng.standard_normal((looks, 2, *amplitude.shape), np.float32))
     if noise_floor:
         echo += math.sqrt(noise_floor) * rng.standard_normal(echo.shape, np.float32)
@@ -108,6 +131,7 @@ def any_scan(rng: Generator, size: int, sigmas: tuple[float, float], looks: int 
         looks=looks or int(rng.choice([1, 2, 3, 5], p=[0.8, 0.08, 0.07, 0.05])),
         noise_floor=log_uniform(rng, 1e-3, 0.2) * (rng.random() < 0.2),
         n_points=int(rng.integers(1, 7)) * (rng.random() < 0.2),
+        n_wire_rows=int(rng.random() < 0.08),
         specular=rng.random() < 0.15,
     )
 
@@ -123,6 +147,12 @@ def jpeg(rng: Generator, picture: Map) -> Map:
 
 def processed(rng: Generator, scene: Scene, chance: float) -> Scene:
     """Smooth, sharpen and compress as scanners and archives do, each with this chance."""
+    if rng.random() < 1.3 * chance:
+        # An adaptive filter leaves more of the speckle in some places than in others.
+        length = log_uniform(rng, 3, 14)
+        field = smooth_field(rng, len(scene.truth), length, length * log_uniform(rng, 1, 2))
+        left = np.exp(rng.uniform(0.15, 0.45) * (field - 1))
+        scene = Scene(scene.truth + left * (scene.noisy - scene.truth), scene.truth)
     if rng.random() < chance:
         sigmas = rng.uniform(0.3, 1.0), rng.uniform(0.4, 1.8)
         scene = scene.map(lambda picture: ndimage.gaussian_filter(picture, sigmas))

@@ -9,10 +9,8 @@ from anatomy import (
     anatomy,
     chambers,
     coordinates,
-    dead_leaves,
     log_uniform,
     organs,
-    photograph,
     plain,
     resized,
     shading,
@@ -24,7 +22,18 @@ from anatomy import (
 )
 from numpy.random import Generator
 from PIL import Image
-from scanner import Scene, any_scan, beam, jpeg, log_display, processed, root_display, scanned
+from scanner import (
+    Scene,
+    any_scan,
+    beam,
+    jpeg,
+    log_display,
+    log_display_of,
+    processed,
+    root_display,
+    saturating_display,
+    scanned,
+)
 from scipy import ndimage
 
 SIZE = 128
@@ -70,17 +79,6 @@ def scanner_filtered_scan(rng: Generator) -> Scene:
     """A scan whose speckle the scanner has already weakened."""
     noisy, truth = any_scan(rng, SIZE, beam(rng, 0.5, 2))
     return processed(rng, Scene(truth + rng.uniform(0.15, 0.8) * (noisy - truth), truth), 0.5)
-
-
-def clean_picture(rng: Generator) -> Scene:
-    """A picture with little or no speckle."""
-    if rng.random() < 0.5:
-        noisy, truth = any_scan(rng, SIZE, beam(rng, 0.3, 2), looks=1)
-    else:
-        truth = log_display(rng)(10 ** (anatomy(rng, SIZE) / 10))
-        noisy = truth + 0.1 * rng.standard_normal(truth.shape, np.float32)
-    left = log_uniform(rng, 0.02, 0.25) * (rng.random() < 0.4)
-    return processed(rng, Scene(truth + left * (noisy - truth), truth), 0.05)
 
 
 def fine_grained_scan(rng: Generator) -> Scene:
@@ -130,6 +128,14 @@ def point_targets(rng: Generator) -> Scene:
     return scanned(rng, plain(rng, SIZE), beam(rng, 0.6, 2), log_display(rng), n_points=n_points)
 
 
+def wire_phantom(rng: Generator) -> Scene:
+    """Rows of wires, some barely resolved, in uniform tissue."""
+    sigmas = log_uniform(rng, 0.4, 2), log_uniform(rng, 0.4, 2.2)
+    n_rows = int(rng.integers(2, 7))
+    scene = scanned(rng, plain(rng, SIZE) - 5, sigmas, log_display(rng), n_wire_rows=n_rows)
+    return processed(rng, scene, 0.1)
+
+
 def with_specks(rng: Generator, decibels: Map, sigmas: tuple[float, float], count: int) -> Map:
     """Add bright specks of a few pixels, which the beam leaves 12 dB or more over the tissue."""
     decibels = decibels.copy()
@@ -154,12 +160,7 @@ def raw_scan(rng: Generator) -> Scene:
         decibels = anatomy(rng, SIZE)
     decibels = with_specks(rng, decibels, sigmas, int(rng.integers(1, 4)) * (rng.random() < 0.12))
     tissue, span = rng.uniform(0.4, 0.68), rng.uniform(45, 75)
-    return scanned(
-        rng,
-        decibels,
-        sigmas,
-        lambda power: np.clip(tissue + np.log10(power + 1e-12) * 10 / span, 0, 1),
-    )
+    return scanned(rng, decibels, sigmas, log_display_of(tissue, span))
 
 
 def plain_speckle(rng: Generator) -> Scene:
@@ -188,31 +189,6 @@ def hard_edged_phantom(rng: Generator) -> Scene:
     return Scene(truth + level * rng.standard_normal(truth.shape, np.float32), truth)
 
 
-def small_video(rng: Generator) -> Scene:
-    """A frame of a heart, scaled far down: mottled walls of high contrast, and black blood."""
-    size = round(SIZE * rng.uniform(1, 1.5))
-    rows = log_uniform(rng, 0.8, 2.2)
-    mottling = rng.uniform(2, 5) * smooth_field(rng, size, rows, rows * log_uniform(rng, 0.7, 2))
-    tissue, span, gamma = rng.uniform(0.5, 0.75), rng.uniform(30, 55), rng.uniform(1, 2.2)
-    scene = scanned(
-        rng,
-        chambers(rng, size) + mottling,
-        beam(rng, 0.25, 0.6),
-        lambda power: np.clip(tissue + np.log10(power + 1e-12) * 10 / span, 0, 1) ** gamma,
-        looks=int(rng.integers(1, 5)),
-        specular=rng.random() < 0.5,
-    )
-    return processed(rng, scene.map(lambda picture: resized(picture, SIZE)), 0.25)
-
-
-def sharp_picture(rng: Generator) -> Scene:
-    """A photograph or a drawing that never passed through a beam, and so has no speckle."""
-    decibels = (photograph if rng.random() < 0.75 else dead_leaves)(rng, 2 * SIZE)
-    picture = np.ascontiguousarray(0.5 + decibels / rng.uniform(30, 60)).clip(0, 1)
-    picture = resized(picture, SIZE) if rng.random() < 0.6 else picture[:SIZE, :SIZE]
-    return Scene(picture, picture)
-
-
 def in_fan(scene: Scene, y: Map, x: Map, apex: float, zoom: float) -> Scene:
     """Take a scene's columns for rays from an apex above it, and sample it in steps of ``zoom``."""
     middle = len(scene.noisy) / 2
@@ -222,10 +198,7 @@ def in_fan(scene: Scene, y: Map, x: Map, apex: float, zoom: float) -> Scene:
 
 
 def echocardiogram(rng: Generator) -> Scene:
-    """A fan of the heart, scaled far down with aliasing, and stored as video.
-
-    A leaflet is then no wider than a grain, so the truth keeps all but the finest speckle.
-    """
+    """A fan of the heart, scaled far down with aliasing, and stored as video."""
     zoom = rng.uniform(1.4, 2.2)
     heart = chambers(rng, SIZE) + rng.uniform(0, 3) * smooth_field(rng, SIZE, 1.5, 2.5)
     axial = zoom * log_uniform(rng, 0.25, 0.75)
@@ -234,19 +207,16 @@ def echocardiogram(rng: Generator) -> Scene:
         rng,
         resized(heart + 2 * shading(rng, SIZE), round(SIZE * zoom)),
         (axial, axial * log_uniform(rng, 1, 3.5)),
-        lambda power: np.clip(tissue + np.log10(power + 1e-12) * 10 / span, 0, 1) ** gamma,
+        log_display_of(tissue, span, gamma),
         looks=int(rng.integers(1, 4)),
         specular=rng.random() < 0.4,
     )
     y, x = coordinates(rng, SIZE, 0)
     apex, softness = rng.uniform(66, 130), rng.uniform(0.2, 0.6)
     scene = in_fan(scene, y, x, apex, zoom)
-    if rng.random() < 0.6:
-        inside = np.clip((y + apex) * rng.uniform(0.5, 1) - np.abs(x), 0, 1)
-        scene = scene.map(lambda picture: picture * inside)
     noisy, truth = scene.map(lambda picture: ndimage.gaussian_filter(picture, softness))
     noisy = jpeg(rng, noisy) if rng.random() < 0.6 else np.rint(noisy * 255) / 255
-    return Scene(noisy, truth + ndimage.gaussian_filter(noisy - truth, 0.9))
+    return Scene(noisy, truth)
 
 
 def compounded_scan(rng: Generator) -> Scene:
@@ -260,12 +230,11 @@ def compounded_scan(rng: Generator) -> Scene:
         decibels = anatomy(rng, size)
     axial = log_uniform(rng, 0.6, 1.6)
     tissue, span, gamma = rng.uniform(0.12, 0.5), rng.uniform(40, 75), rng.uniform(1, 2.6)
-    level = tissue ** (1 / gamma)
     scene = scanned(
         rng,
         decibels,
         (axial, axial * log_uniform(rng, 1.2, 4)),
-        lambda power: np.clip(level + np.log10(power + 1e-12) * 10 / span, 0, 1) ** gamma,
+        log_display_of(tissue ** (1 / gamma), span, gamma),
         looks=int(rng.integers(1, 6)),
         specular=rng.random() < 0.3,
     )
@@ -276,90 +245,36 @@ def compounded_scan(rng: Generator) -> Scene:
 
 
 def harsh_scan(rng: Generator) -> Scene:
-    """Long, slanting grains on a display of few decibels, which clips them to white and black."""
+    """Long, slanting grains on a display of few decibels, which saturates in white and black."""
     axial = log_uniform(rng, 0.6, 1.6)
-    tissue, span = rng.uniform(0.45, 0.9), rng.uniform(20, 45)
+    clipping = log_display_of(rng.uniform(0.45, 1), rng.uniform(20, 45))
     scene = scanned(
         rng,
         organs(rng, SIZE) * rng.uniform(0.3, 1),
-        (axial, min(axial * log_uniform(rng, 2, 6), 7)),
-        lambda power: np.clip(tissue + np.log10(power + 1e-12) * 10 / span, 0, 1),
+        (axial, min(axial * log_uniform(rng, 1.3, 6), 7)),
+        saturating_display(rng) if rng.random() < 0.5 else clipping,
         noise_floor=log_uniform(rng, 1e-3, 0.1),
     )
     y, x = turned(*coordinates(rng, SIZE, 0), rng.uniform(-0.7, 0.7))
     return processed(rng, in_fan(scene, y, x, log_uniform(rng, 150, 600), 1), 0.4)
 
 
-Kind = Callable[[Generator], Scene]
-SHARES: dict[Kind, float] = {
-    linear_scan: 0.31,
-    sector_scan: 0.14,
-    enlarged_scan: 0.07,
+SHARES: dict[Callable[[Generator], Scene], float] = {
+    raw_scan: 0.25,
+    linear_scan: 0.11,
+    sector_scan: 0.08,
+    enlarged_scan: 0.04,
     reduced_scan: 0.10,
-    scanner_filtered_scan: 0.08,
-    clean_picture: 0.06,
-    fine_grained_scan: 0.10,
-    envelope: 0.02,
-    white_noise: 0.08,
-    point_targets: 0.04,
-}
-# Later rounds dwell on what the first ones learn slowest: thin lines and hard edges. They hold few
-# point targets, since a network that expects those also finds them in plain speckle.
-LATER_SHARES: dict[Kind, float] = {
-    raw_scan: 0.36,
-    linear_scan: 0.08,
-    sector_scan: 0.07,
-    enlarged_scan: 0.05,
-    reduced_scan: 0.13,
-    scanner_filtered_scan: 0.05,
-    clean_picture: 0.04,
-    fine_grained_scan: 0.06,
+    scanner_filtered_scan: 0.03,
+    compounded_scan: 0.09,
+    zoomed_scan: 0.03,
+    harsh_scan: 0.04,
+    echocardiogram: 0.03,
+    fine_grained_scan: 0.07,
     envelope: 0.01,
-    white_noise: 0.03,
-    hard_edged_phantom: 0.07,
+    white_noise: 0.025,
+    hard_edged_phantom: 0.035,
     plain_speckle: 0.025,
-    zoomed_scan: 0.025,
+    point_targets: 0.01,
+    wire_phantom: 0.025,
 }
-# Then comes what must be left alone, and last what clinical scanners and archives make of speckle.
-CAREFUL_SHARES = LATER_SHARES | {raw_scan: 0.42, small_video: 0.045, sharp_picture: 0.03}
-LAST_SHARES = CAREFUL_SHARES | {
-    fine_grained_scan: 0.08,
-    echocardiogram: 0.09,
-    compounded_scan: 0.11,
-    harsh_scan: 0.03,
-}
-
-
-def tissue_mask(rng: Generator) -> Map:
-    """Where a picture is tissue: inside a fan or a box, less some marks and holes."""
-    y, x = coordinates(rng, SIZE, rng.uniform(0, 8) * (rng.random() < 0.4))
-    tissue = np.ones((SIZE, SIZE), bool)
-    for _ in range(rng.integers(1, 4)):
-        angle = rng.uniform(0, 6.3) if rng.random() < 0.5 else rng.integers(4) * math.pi / 2
-        tissue &= turned(y, x, angle)[0] < rng.uniform(12, 64)
-    for _ in range(rng.integers(0, 8) * (rng.random() < 0.5)):
-        row, column = rng.integers(SIZE, size=2)
-        height, width = (round(log_uniform(rng, 1, 36)) for _ in range(2))
-        tissue[row : row + height, column : column + width] = False
-    if rng.random() < 0.1:
-        tissue &= rng.random(tissue.shape) > log_uniform(rng, 0.002, 0.3)
-    return tissue.astype(np.float32)
-
-
-def with_surround(rng: Generator, scene: Scene) -> Scene:
-    """Add a dark surround and bright marks that no mask has taken out."""
-    tissue, level = tissue_mask(rng), rng.uniform(0, 0.05) if rng.random() < 0.8 else 1.0
-    tissue = ndimage.gaussian_filter(tissue, rng.uniform(0.1, 0.7))
-    return scene.map(lambda picture: level + tissue * (picture - level))
-
-
-def generate(rng: Generator, shares: dict[Kind, float], count: int) -> np.ndarray:
-    """Return an array of (scene, noisy or truth, row, column)."""
-    kinds, chances = list(shares), np.array(list(shares.values()))
-    pool = np.empty((count, 2, SIZE, SIZE), np.float16)
-    for pair, kind in zip(
-        pool, rng.choice(len(kinds), count, p=chances / chances.sum()), strict=True
-    ):
-        scene = kinds[kind](rng)
-        pair[:] = with_surround(rng, scene) if rng.random() < 0.04 else scene
-    return pool

@@ -2,11 +2,8 @@
 
 For each setting, prints the spots over 3 dB in 512x512 pixels of plain speckle, coarse and white,
 and the share of their height that points of 13 to 17 dB keep. Of the settings with which points of
-one pixel keep 87%, the one with the fewest spots is written by hand into
+one pixel keep 80%, the one with the fewest spots is written by hand into
 kpca_nlm/despeckling/_echoes.py.
-
-It then prints the error round the points for each share of its loss that a peak regains. The one
-with the least error is taken, of those with which the points still keep 87%.
 """
 
 import argparse
@@ -19,24 +16,21 @@ from anatomy import log_uniform
 from numpy.random import Generator
 from scipy import ndimage
 
-from kpca_nlm import estimate_speckle, simulate
+from kpca_nlm import Despeckler, simulate
 from kpca_nlm.despeckling import _echoes
-from kpca_nlm.despeckling._mosaic import LocalMean
 from kpca_nlm.despeckling._network import run_network
 
 VALIDATION_SEED = 3
 TISSUE = np.ones((512, 512), bool)
 POINTS = np.s_[24::53, 24::53]
 DECIBELS_PER_LEVEL = 60 / 255
-LIMITS = {0.0: (3.8, 3.9, 4.0), 0.15: (4.0, 4.1, 4.2), 0.3: (4.3, 4.4, 4.5)}
-SHARES = (1.0, 0.98, 0.95, 0.9, 0.8, 0.7)
+LIMITS = {0.0: (3.8, 3.9, 4.0), 0.15: (4.0, 4.1, 4.2), 0.3: (4.4, 4.6, 4.8)}
 
 
 class Scan(NamedTuple):
-    """A picture, its truth and the network's estimate, in decibels over the tissue."""
+    """A picture and the network's estimate, in decibels over the tissue."""
 
     noisy: np.ndarray
-    truth: np.ndarray
     first: np.ndarray
     grain: tuple[float, ...]
 
@@ -62,9 +56,10 @@ def white_scan(rng: Generator) -> Scan:
 
 
 def through_network(noisy: np.ndarray, truth: np.ndarray) -> Scan:
-    noisy, truth = ((np.array([noisy, truth]) - truth[0, 0]) * DECIBELS_PER_LEVEL).astype("f4")
-    first = run_network(noisy, TISSUE, LocalMean(TISSUE), 1)
-    return Scan(noisy, truth, first, estimate_speckle(noisy).grain)
+    noisy = ((noisy - truth[0, 0]) * DECIBELS_PER_LEVEL).astype("f4")
+    fitted = Despeckler(scale="bmode").fit(noisy)
+    first = run_network(noisy, fitted.level_map(noisy).astype("f4"), TISSUE, 1)
+    return Scan(noisy, first, fitted.speckle_.grain)
 
 
 def count_spots(scans: list[Scan]) -> float:
@@ -77,11 +72,6 @@ def height_kept(scans: list[Scan]) -> float:
     return float((after / before)[np.abs(before - 15) < 2].mean())
 
 
-def error_round_points(scans: list[Scan]) -> float:
-    errors = [(scan.restored() - scan.truth)[scan.truth > 3] for scan in scans]
-    return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
-
-
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     rng = np.random.default_rng(VALIDATION_SEED)
@@ -89,7 +79,6 @@ def main() -> None:
         [scan(rng, side) for _ in range(n)] for side, n in ((0, 40), (1, 24), (3, 8))
     )
     white = [white_scan(rng) for _ in range(8)]
-    shipped = _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT
     settings = (itertools.product([exponent], limits) for exponent, limits in LIMITS.items())
     for exponent, limit in itertools.chain([(0.0, math.inf)], *settings):
         _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT = exponent, limit
@@ -98,13 +87,6 @@ def main() -> None:
             f"{count_spots(white):.1f} in white speckle; points of 1 pixel keep "
             f"{height_kept(narrow):.0%}, and of 3x3 pixels {height_kept(wide):.0%}",
             flush=True,
-        )
-    _echoes.SHARPNESS_EXPONENT, _echoes.LIMIT = shipped
-    for share in SHARES:
-        _echoes.SHARE = share
-        print(
-            f"share {share}: an error of {error_round_points(narrow + wide):.3f} dB; points of "
-            f"1 pixel keep {height_kept(narrow):.0%}, and of 3x3 pixels {height_kept(wide):.0%}"
         )
 
 

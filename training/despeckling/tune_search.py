@@ -1,7 +1,7 @@
 """Choose the settings of the non-local means that follows the network, on generated scenes.
 
 Prints the mean gain in dB over the network alone for each setting of a grid. The best ones are
-written by hand into kpca_nlm/despeckling/_plan.py; for a volume, the gentlest within 0.1 dB of it.
+written by hand into kpca_nlm/despeckling/_averaging.py; for a volume, the gentlest within 0.1 dB.
 """
 
 import argparse
@@ -10,24 +10,16 @@ from collections.abc import Iterator
 
 import numpy as np
 import scanner
-import scenes
 from anatomy import anatomy, log_uniform
 from numpy.random import Generator
 from scipy import ndimage
 
-from kpca_nlm import estimate_speckle, simulate
-from kpca_nlm._arrays.blocks import Blocks
-from kpca_nlm._arrays.stack import Stack
-from kpca_nlm.despeckling import _passes, _plan
+from kpca_nlm import despeckle, simulate
+from kpca_nlm.despeckling import _averaging
 
 VALIDATION_SEED = 2
 SIDE = 96
 Pair = tuple[np.ndarray, np.ndarray]
-
-
-def pictures(rng: Generator) -> Iterator[Pair]:
-    for noisy, truth in scenes.generate(rng, scenes.LATER_SHARES, 60).astype(np.float32):
-        yield noisy[None], truth[None]
 
 
 def drifting(rng: Generator, count: int, speed: float) -> np.ndarray:
@@ -52,36 +44,29 @@ def loops(rng: Generator) -> Iterator[Pair]:
 
 # The recipe's name, its scenes, and the values of h, within and across to try.
 GRIDS = {
-    "PICTURE": (pictures, (0.14, 0.2, 0.28, 0.4), (1.5, 2.5, 4.0), (0.0,)),
     "VOLUME": (volumes, (0.45, 0.7, 1.0, 1.4), (0.7, 1.2), (1.5, 2.5, 4.0)),
     "LOOP": (loops, (0.3, 0.45, 0.6, 0.8), (0.7, 1.2), (2.0, 4.0)),
 }
 
 
 def gains(
-    name: str, recipes: list[_plan.Recipe], noisy: np.ndarray, truth: np.ndarray
+    name: str, recipes: list[_averaging.Recipe], noisy: np.ndarray, truth: np.ndarray
 ) -> list[float]:
-    stack = Stack.of(noisy, None, None if name == "VOLUME" else 0)
-    speckle = estimate_speckle(noisy, scale="bmode", frame_axis=stack.frame_axis)
-    calibration = _plan.Calibration.of(Blocks(stack.sample()), speckle)
-    tissue = np.ones(noisy.shape, bool)
-    values, grain = noisy.astype(np.float32), speckle.grain[-2:]
-    first, removed = _passes.first_estimate(values, tissue, (0, 0), grain, None)
+    def error(**options: int) -> float:
+        return float(np.mean((despeckle(noisy, scale="bmode", **options) - truth) ** 2))
+
     errors = []
     for recipe in recipes:
-        setattr(_plan, name, recipe)
-        plan = _plan.Plan.of(calibration, stack, 1, (1,) * stack.ndim, 2 * (name == "LOOP"))
-        errors.append(
-            np.mean((_passes.average(first.copy(), removed, tissue, plan, None) - truth) ** 2)
-        )
-    return list(10 * np.log10(np.mean((first - truth) ** 2) / np.array(errors)))
+        setattr(_averaging, name, recipe)
+        errors.append(error(frame_axis=0, frame_radius=2) if name == "LOOP" else error())
+    return list(10 * np.log10(error(frame_axis=0) / np.array(errors)))
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     for name, (draw, *values) in GRIDS.items():
-        count = getattr(_plan, name).n_shifts
-        recipes = [_plan.Recipe(*setting, count) for setting in itertools.product(*values)]
+        count = getattr(_averaging, name).n_shifts
+        recipes = [_averaging.Recipe(*setting, count) for setting in itertools.product(*values)]
         pairs = draw(np.random.default_rng(VALIDATION_SEED))
         means = np.mean([gains(name, recipes, *pair) for pair in pairs], axis=0)
         for index in np.argsort(-means)[:6]:

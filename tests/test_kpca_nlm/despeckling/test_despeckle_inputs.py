@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from despeckle_scenes import cyst_scan, fan, gain, rms
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.ndimage import binary_erosion
+from scipy.ndimage import binary_erosion, convolve
 
 from kpca_nlm import Despeckler, denoise_kpca_nlm, despeckle, estimate_speckle, simulate
-from kpca_nlm.despeckling import _passes, _windows
+from kpca_nlm.despeckling import _steps, _windows
 
 GREY = cyst_scan().noisy.round()
 BOTH_FILTERS = pytest.mark.parametrize("function", [despeckle, denoise_kpca_nlm])
@@ -116,7 +116,7 @@ def test_work_and_memory_follow_a_small_mask(monkeypatch):
 
     def record(piece, *arguments):
         sizes.append(piece.pixels.size)
-        _passes.filter_piece(piece, *arguments)
+        _steps.filter_piece(piece, *arguments)
 
     monkeypatch.setattr(_windows, "filter_piece", record)
     for frame_axis in (0, None):
@@ -268,6 +268,25 @@ def test_a_despeckler_serves_a_scene_that_it_was_not_fitted_on():
     despeckler = Despeckler().fit(simulate.bmode(np.full((96, 96), 0.05), 1, random_state=1).noisy)
     scan = cyst_scan(beam=1)
     assert gain(despeckler.transform(scan.noisy), scan) > gain(despeckle(scan.noisy), scan) - 1
+
+
+def test_a_result_in_which_almost_nothing_was_filtered_is_warned_of():
+    drawing = np.kron(np.eye(4), np.full((32, 32), 200.0))
+    for image, mask in ((drawing, None), (GREY, np.zeros(GREY.shape, bool))):
+        with pytest.warns(UserWarning, match="Almost nothing was filtered"):
+            despeckle(image, mask=mask)
+    with warnings.catch_warnings(action="error"):
+        despeckle(GREY, strength=0.05)
+        despeckle(np.pad(GREY, 200))
+
+
+@pytest.mark.parametrize("function", [despeckle, Despeckler().fit])
+def test_rf_lines_are_refused_and_decibels_are_not(function):
+    depth = np.arange(-12, 13)[:, None]
+    pulse = np.exp(-((depth / 5) ** 2)) * np.cos(depth)
+    with pytest.raises(ValueError, match="demodulate"):
+        function(convolve(np.random.default_rng(0).normal(size=(512, 64)), pulse))
+    function(GREY - GREY.mean())
 
 
 def test_a_despeckler_says_when_it_has_seen_no_speckle():

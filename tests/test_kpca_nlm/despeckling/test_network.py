@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from kpca_nlm import _core
-from kpca_nlm.despeckling import _echoes, _network
-from kpca_nlm.despeckling._passes import first_estimate
+from kpca_nlm.despeckling import _network
+from kpca_nlm.despeckling._mosaic import MEAN_REACH, Mosaic
 
 
 def convolve(features, name, stride=1):
@@ -37,12 +37,19 @@ def spread(picture):
     return ndimage.map_coordinates(sums, (np.indices(picture.shape) + 0.5) / 8 + 0.5, order=1)
 
 
+def told_level(picture):
+    return 0.1 + 0.2 * picture.clip(0, 1)
+
+
 def twin(picture, tissue):
     """For sides that are multiples of 16."""
     used = [in_cells(tissue, 2 << level)[..., None] > 0 for level in range(4)]
 
     def block(features, name, level):
-        hidden = np.maximum(convolve(features, f"{name}.{level}.first"), 0) * used[level]
+        side = 2 << level
+        told = in_cells(told_level(picture) * tissue, side)[..., None] / side**2
+        bias = convolve(told, f"{name}.{level}.bias")
+        hidden = np.maximum(convolve(features, f"{name}.{level}.first") + bias, 0) * used[level]
         return features + convolve(hidden, f"{name}.{level}.second") * used[level]
 
     mean = spread(picture * tissue) / np.maximum(spread(1.0 * tissue), 1e-6)
@@ -53,20 +60,16 @@ def twin(picture, tissue):
     for level in (2, 1, 0):
         finer = unfold(convolve(features, f"up.{level}")) * used[level]
         features = block(skipped[level] + finer, "decode", level)
-    ramp = convolve(features, "ramp")
-    start, end = unfold(ramp[..., :4])[..., 0], unfold(ramp[..., 4:])[..., 0]
+    base, start, end = (unfold(part)[..., 0] for part in np.split(convolve(features, "tail"), 3, 2))
     own = _network.RAMP_SLOPE * (picture - mean)
     rise = np.maximum(own - start, 0) - np.maximum(own - end, 0)
-    return (mean + unfold(convolve(features, "tail"))[..., 0] + rise) * tissue
+    return (mean + base + rise) * tissue
 
 
-@pytest.fixture(autouse=True)
-def _no_echoes(monkeypatch):
-    monkeypatch.setattr(_echoes, "restore", lambda *_: None)
-
-
-def estimate(slices, tissue, corner=(0, 0)):
-    return first_estimate((slices * tissue).astype(np.float32), tissue, corner, (1, 1), None)[0]
+def estimate(slices, tissue, corner=(0, 0), n_threads=1):
+    mosaic = Mosaic(slices.shape, corner)
+    planes = (mosaic.lay_out((p * tissue).astype(np.float32)) for p in (slices, told_level(slices)))
+    return mosaic.slices(_network.run_network(*planes, mosaic.lay_out(tissue), n_threads))
 
 
 def noise(*shape):
@@ -103,14 +106,14 @@ def test_threads_change_no_bit(isa, monkeypatch, n_threads):
     tissue = np.tri(150, 90, 30, bool)[None]
     slices = (noise(1, 150, 90) * tissue).astype(np.float32)
     for _ in range(5):
-        result, _ = first_estimate(slices, tissue, (0, 0), (1, 1), n_threads)
+        result = estimate(slices, tissue, n_threads=n_threads)
         assert_array_equal(result, estimate(slices, tissue))
 
 
 def test_a_crew_whose_helpers_never_come_still_does_all_the_work(monkeypatch):
     slices, tissue = noise(1, 150, 190).astype(np.float32), np.ones((1, 150, 190), bool)
     monkeypatch.setattr(_network, "with_helpers", lambda *_: contextlib.nullcontext())
-    result, _ = first_estimate(slices, tissue, (0, 0), (1, 1), 3)
+    result = estimate(slices, tissue, n_threads=3)
     assert_array_equal(result, estimate(slices, tissue))
 
 
@@ -121,9 +124,7 @@ def test_an_error_between_layers_sends_the_helpers_home(monkeypatch):
     monkeypatch.setattr(_network._Layers, "finish", fail)
     before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
-        first_estimate(
-            np.ones((1, 200, 200), "f4"), np.ones((1, 200, 200), bool), (0, 0), (1, 1), 3
-        )
+        estimate(np.ones((1, 200, 200)), np.ones((1, 200, 200), bool), n_threads=3)
     assert set(threading.enumerate()) <= before
 
 
@@ -135,7 +136,7 @@ def test_no_pixel_reads_past_the_stated_reach():
         changed[..., column] += 100
         # Rounding spreads a little further, since cells are transformed together.
         moved = np.flatnonzero((np.abs(estimate(changed, tissue) - expected) > 1e-5).any((0, 1)))
-        assert 60 < np.abs(moved - column).max() <= _network.REACH
+        assert 60 < np.abs(moved - column).max() <= _network.REACH + MEAN_REACH
 
 
 def test_stale_memory_does_not_reach_the_result(isa, monkeypatch):
@@ -157,6 +158,20 @@ def test_a_layer_that_does_not_fit_is_refused(isa, change):
     run()
     with pytest.raises(ValueError, match="does not fit"):
         run(**change)
+
+
+@pytest.mark.parametrize("biases", [(), (np.zeros((4, 8), "f4"), np.zeros(16, "f4"))])
+def test_a_layer_that_rectifies_needs_a_level_for_each_cell(isa, biases):
+    features, weights = np.zeros((2, 6, 6, 16), "f4"), np.zeros((576, 16), "f4")
+    used = np.ones((4, 4), "u1")
+    with pytest.raises(ValueError, match="does not fit"):
+        _core.apply_layer(_core.Crew(1), 0, 1, features[0], weights, used, features[1], *biases)
+
+
+def test_a_mirrored_picture_gives_the_mirrored_estimate():
+    slices, tissue = noise(1, 64, 96), np.tri(64, 96, 50, bool)[None]
+    mirrored = estimate(slices[..., ::-1], tissue[..., ::-1])[..., ::-1]
+    assert_allclose(mirrored, estimate(slices, tissue), atol=2e-5)
 
 
 def test_the_weights_are_under_a_megabyte():

@@ -1,0 +1,146 @@
+"""From a scene to an example: what exports add to it, the level that it is told, and its target."""
+
+import math
+import string
+
+import numpy as np
+from anatomy import Map, coordinates, log_uniform, resized, smooth_field, turned
+from numpy.random import Generator
+from PIL import Image, ImageDraw, ImageFont
+from scanner import Scene, jpeg, row_of_places
+from scenes import SHARES, SIZE
+from scipy import ndimage
+
+from kpca_nlm import estimate_speckle
+from kpca_nlm.despeckling._level_map import Cells, LevelMap
+from kpca_nlm.despeckling._mosaic import Mosaic
+
+STRONGEST = 8
+# Anatomy makes the measured level too high. The network learns to allow for this much of that;
+# allowing for any amount would bring back its guessing whether texture is speckle at all.
+MOST_OVERSTATED = 1.6
+LETTERS = list(string.ascii_uppercase + 3 * string.digits + "cmdB.-+  ")
+
+
+def with_foci(rng: Generator, scene: Scene) -> Scene:
+    """Add small bright spots, such as calcifications, of four or more deviations of the speckle."""
+    spots = np.zeros((SIZE, SIZE), np.float32)
+    spots[*rng.integers(SIZE, size=(2, rng.integers(3, 13)))] = 1
+    spots *= 4 + rng.exponential(2, spots.shape)
+    down = log_uniform(rng, 0.8, 2)
+    across = down * log_uniform(rng, 1, 2)
+    spots = ndimage.gaussian_filter(spots, (down, across)) * (2 * math.pi * down * across)
+    spots *= np.sqrt(ndimage.uniform_filter(np.square(scene.noisy - scene.truth), 31).clip(0))
+    return scene.map(lambda picture: picture + spots)
+
+
+def drawn_marks(rng: Generator) -> Map:
+    """The opacity of calipers, dotted lines, rules and text, often resized after drawing."""
+    size = round(SIZE * log_uniform(rng, 0.6, 1.5)) if rng.random() < 0.6 else SIZE
+    picture = Image.new("L", (size, size))
+    draw = ImageDraw.Draw(picture)
+    draw.fontmode = str(rng.choice(["1", "L"]))
+    for _ in range(rng.integers(1, 6)):
+        x, y = rng.integers(size, size=2).tolist()
+        arm, width = int(rng.integers(2, 9)), int(rng.choice([1, 1, 1, 2]))
+        for right, down in (
+            ((arm, 0), (0, arm)) if rng.random() < 0.6 else ((arm, arm), (arm, -arm))
+        ):
+            draw.line((x - right, y - down, x + right, y + down), 255, width)
+    for _ in range(rng.integers(0, 4)):
+        side = int(rng.integers(2))
+        for y, x in row_of_places(rng, size):
+            draw.rectangle((x, y, x + side, y + side), 255)
+    if rng.random() < 0.25:
+        draw.line(rng.integers(size, size=4).tolist(), 255)
+    for _ in range(rng.integers(0, 4)):
+        text = "".join(rng.choice(LETTERS, rng.integers(1, 9)))
+        font = ImageFont.load_default(int(log_uniform(rng, 8, 22)))
+        left, top = rng.integers(-10, size - 10, size=2).tolist()
+        for bolder in range(rng.integers(1, 3)):
+            draw.text((left + bolder, top), text, 255, font)
+    method = Image.Resampling.BILINEAR if rng.random() < 0.5 else Image.Resampling.BICUBIC
+    return resized(np.array(picture, np.float32) / 255, SIZE, method).clip(0, 1)
+
+
+def with_marks(rng: Generator, scene: Scene) -> Scene:
+    opacity = drawn_marks(rng)
+    ink = rng.uniform(min(float(np.median(scene.truth)) + 0.3, 1), 1)
+    noisy, truth = scene.map(lambda picture: picture + opacity * (ink - picture))
+    return Scene(jpeg(rng, noisy) if rng.random() < 0.3 else noisy, truth)
+
+
+def with_few_levels(rng: Generator, scene: Scene) -> Scene:
+    """Store the scan with 16 to 64 grey levels, rounded or dithered."""
+    count = int(rng.choice([16, 32, 32, 64]))
+    dither = rng.uniform(-0.5, 0.5, scene.noisy.shape) * (rng.random() < 0.3)
+    return Scene(np.rint(scene.noisy * count + dither) / count, scene.truth)
+
+
+def tissue_mask(rng: Generator) -> Map:
+    """Where a picture is tissue: inside a fan or a box, less some marks and holes."""
+    y, x = coordinates(rng, SIZE, rng.uniform(0, 8) * (rng.random() < 0.4))
+    tissue = np.ones((SIZE, SIZE), bool)
+    for _ in range(rng.integers(1, 4)):
+        angle = rng.uniform(0, 6.3) if rng.random() < 0.5 else rng.integers(4) * math.pi / 2
+        tissue &= turned(y, x, angle)[0] < rng.uniform(12, 64)
+    for _ in range(rng.integers(0, 8) * (rng.random() < 0.5)):
+        row, column = rng.integers(SIZE, size=2)
+        height, width = (round(log_uniform(rng, 1, 36)) for _ in range(2))
+        tissue[row : row + height, column : column + width] = False
+    if rng.random() < 0.1:
+        tissue &= rng.random(tissue.shape) > log_uniform(rng, 0.002, 0.3)
+    return tissue.astype(np.float32)
+
+
+def with_surround(rng: Generator, scene: Scene) -> Scene:
+    """Add a surround and panels that no mask has taken out."""
+    tissue, level = tissue_mask(rng), rng.uniform(0, 0.05) if rng.random() < 0.8 else 1.0
+    tissue = ndimage.gaussian_filter(tissue, rng.uniform(0.1, 0.7))
+    return scene.map(lambda picture: level + tissue * (picture - level))
+
+
+CHANCES = {with_foci: 0.12, with_marks: 0.1, with_few_levels: 0.06, with_surround: 0.04}
+
+
+def told_level(rng: Generator, scene: Scene) -> Map:
+    """The level map that `despeckle` would measure, or one nearer that of the speckle alone."""
+    noisy, speckle = (p.astype(np.float32) for p in (scene.noisy, scene.noisy - scene.truth))
+    tissue, mosaic = np.ones((SIZE, SIZE), bool), Mosaic((1, SIZE, SIZE), (0, 0))
+    grain = estimate_speckle(noisy, scale="bmode").grain
+    seen, alone = (Cells.of(p[None], tissue[None], (0, 0), grain) for p in (noisy, speckle))
+    measured, true = (
+        LevelMap.fit(cells).at(mosaic, noisy, tissue)
+        for cells in (seen, seen._replace(texture=alone.texture))
+    )
+    overstated = np.minimum(measured / (true + 1e-9), MOST_OVERSTATED)
+    error = np.exp(rng.normal(-0.02, 0.08) + 0.07 * smooth_field(rng, SIZE, 16, 16))
+    if rng.random() < 0.15:  # Where the grain varies, its coarsest speckle is measured too low.
+        error *= log_uniform(rng, 0.4, 1)
+    return true * overstated ** min(rng.uniform(0, 2), 1) * error
+
+
+def target(truth: Map, level: Map, strength: float) -> Map:
+    """The truth, less its faint anatomy at a strength over 1."""
+    if strength == 1:
+        return truth
+
+    def blurred(picture: Map) -> Map:
+        return ndimage.gaussian_filter(picture, 2 + strength / 2)
+
+    # A guided filter (He et al., 2013), which keeps the edges that stand out from the level.
+    mean = blurred(truth)
+    variance = np.maximum(blurred(truth**2) - mean**2, 0)
+    kept = variance / (variance + np.square(1.5 * (strength - 1) * level) + 1e-12)
+    return blurred(kept) * truth + blurred((1 - kept) * mean)
+
+
+def example(rng: Generator) -> tuple[Map, Map, Map]:
+    """Return a scan, the level that the network is told, and what it should give."""
+    scene = list(SHARES)[rng.choice(len(SHARES), p=list(SHARES.values()))](rng)
+    for change, chance in CHANCES.items():
+        if rng.random() < chance:
+            scene = change(rng, scene)
+    strength = log_uniform(rng, 1.5, STRONGEST) if rng.random() < 0.06 else 1
+    level = told_level(rng, scene)
+    return scene.noisy, strength * level, target(scene.truth, level, strength)
