@@ -60,7 +60,7 @@ def options_of(command, path):
             "takes": "nothing" if info.get("is_flag") else info["nargs"],
             "repeats": info["multiple"],
             "required": info["required"],
-            "default": info["default"],
+            "default": None if callable(info["default"]) else info["default"],
             "choices": list(info["type"].get("choices", [])),
         }
         flags = [*info["opts"], *info["secondary_opts"]]

@@ -45,7 +45,7 @@ def as_view(colours: Pixels, disc: NDArray[np.floating]) -> Pixels:
 
 def trace_cup(network: UNet, patch: NDArray[np.uint8], edge: Floats) -> Floats:
     """Return the cup's outline. It is the mean of two looks, one of them in a mirror."""
-    view = as_view(patch.transpose(2, 0, 1).astype(np.float32) / 255, fill(edge, SIDE))
+    view = as_view(np.divide(patch.transpose(2, 0, 1), 255, dtype=np.float32), fill(edge, SIDE))
     plain, mirrored = (network.chances(*network.middle_layers(view[:, ::s])) for s in (1, -1))
     return read_outline((plain + mirrored[:, ::-1]) / 2, edge)
 
