@@ -20,7 +20,7 @@ from srcl._common.resume import KeptError, Ledger, Made, Origin, content_key, di
 from srcl._common.run import CommandRun, warn
 from srcl._common.text import some_of
 
-from ._plan import Job, Plan
+from ._plan import BatchPlan, Job
 
 Entry = dict[str, Any]  # What the JSON says of one job.
 
@@ -37,7 +37,7 @@ class _Done(NamedTuple):
     made: dict[Path, Made]
 
 
-def run_plan(plan: Plan, options: dict[str, Any], run: CommandRun) -> None:
+def run_plan(plan: BatchPlan, options: dict[str, Any], run: CommandRun) -> None:
     """Despeckle with these `options` of `despeckle_file`. Exit with 1 if anything fails."""
     for note in plan.found.notes():
         warn(note)
@@ -186,7 +186,7 @@ def _report(outcome: Outcome[_Task, _Done]) -> Entry:
     return entry
 
 
-def _summarise(entries: list[Entry], plan: Plan, run: CommandRun) -> None:
+def _summarise(entries: list[Entry], plan: BatchPlan, run: CommandRun) -> None:
     if unchecked := [each["output"] for each in entries if _UNCHECKED in each.get("warnings", ())]:
         warn(f"Kept unchecked, as edited or with no record of their input: {some_of(unchecked)}.")
     statuses = Counter(entry["status"] for entry in entries)

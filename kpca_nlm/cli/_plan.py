@@ -43,7 +43,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BatchPlan:
     jobs: list[Job]
     found: FoundInputs  # For what was left out.
     inputs: InputFiles
@@ -59,7 +59,7 @@ def plan_jobs(
     maps: dict[str, str],
     mask: str | None,
     as_volumes: bool,
-) -> Plan:
+) -> BatchPlan:
     """Return a job for each file or series that the arguments stand for."""
     masks = [] if mask is None else [Path(mask), *data_files(mask)]
     found = find_inputs(arguments, is_scan, exclude=[output, *filter(os.path.isdir, maps.values())])
@@ -108,7 +108,7 @@ def plan_jobs(
                 folder=Path.cwd(),
             )
         )
-    return Plan(jobs, replace(found, unknown=unknown), protected, Path(output), is_folder)
+    return BatchPlan(jobs, replace(found, unknown=unknown), protected, Path(output), is_folder)
 
 
 class _Guard:

@@ -20,7 +20,7 @@ from kpca_nlm.filters._search import Search, half_window
 from srcl._runtime import run_tasks
 
 
-class Recipe(NamedTuple):
+class SearchSettings(NamedTuple):
     """The settings that training/despeckling/tune_search.py chooses.
 
     ``h`` is a share of the speckle that the network removed nearby. The search is a Gaussian, of
@@ -33,8 +33,8 @@ class Recipe(NamedTuple):
     n_shifts: int
 
 
-VOLUME = Recipe(h=0.7, within=0.7, across=2.5, n_shifts=16)
-LOOP = Recipe(h=0.45, within=0.7, across=4.0, n_shifts=32)
+VOLUME = SearchSettings(h=0.7, within=0.7, across=2.5, n_shifts=16)
+LOOP = SearchSettings(h=0.45, within=0.7, across=4.0, n_shifts=32)
 
 _PATCH = grid_of_taps((0, 1, 1)) * 2
 _N_COMPONENTS = 3
@@ -62,7 +62,7 @@ class Averaging:
         stretch[-len(spacing) :] = log_steps[-2:].mean() - log_steps
         # Distant slices share less anatomy, but less speckle too, so they are still worth a search.
         stretch[0] /= 2
-        sigmas = [recipe.across, recipe.within, recipe.within] * np.exp(stretch.clip(-3, 1))
+        sigmas = np.exp(stretch.clip(-3, 1)) * [recipe.across, recipe.within, recipe.within]
         search = _gaussian_search(sigmas, frame_radius, recipe.n_shifts)
         return cls(_fit_basis(blocks), search, recipe.h)
 

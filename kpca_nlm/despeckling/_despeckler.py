@@ -223,8 +223,9 @@ class Despeckler:
         """
         stack = self._read(frame, mask, None)
         levels = np.zeros(stack.pixels.shape)
-        for window in stack.windows((1, *levels.shape[1:])) if self._plan else ():
-            levels[window] = level_of_piece(stack.read(window), self._plan)
+        if self._plan:
+            for window in stack.windows((1, *levels.shape[1:])):
+                levels[window] = level_of_piece(stack.read(window), self._plan)
         return np.asarray(stack.restore(levels))
 
     def _read(self, frame: ArrayLike, mask: ArrayLike | None, out: NDArray[Any] | None) -> Stack:

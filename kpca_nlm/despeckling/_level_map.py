@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,8 @@ class Cells(NamedTuple):
         # sqrt(pi / 2) times its mean modulus.
         texture = pooled * math.sqrt(math.pi / 2 / 2 ** np.count_nonzero(lags))
         rows, columns = mosaic.cell_places()
-        return cls(rows[at[0]], columns[at[1]], counts[at] / CELL**2, brightness[at], texture)
+        share: Any = counts[at] / CELL**2
+        return cls(rows[at[0]], columns[at[1]], share, brightness[at], texture)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class LevelMap:
         bands = np.empty_like(order)
         bands[order] = np.arange(len(order)) * n_bands // len(order)
         sizes = np.bincount(bands)
-        brightness = np.bincount(bands, cells.brightness) / sizes
+        brightness: Any = np.bincount(bands, cells.brightness) / sizes
         textures = np.split(cells.texture[order], sizes.cumsum()[:-1])
         levels = np.array([np.sort(band)[int(_PLAIN_QUANTILE * len(band))] for band in textures])
 
@@ -119,8 +120,8 @@ class LevelMap:
             weights = cells.share / (1 + (roughness / _ROUGH) ** 6)
             prior = _GAIN_PRIOR * float(curve.mean()) + _TINY
             gains = (nearby(weights * cells.texture) + prior) / (nearby(weights * curve) + prior)
-            levels = np.bincount(bands, weights * cells.texture)
-            levels /= np.bincount(bands, weights * gains.take(places)) + _TINY
+            totals = np.bincount(bands, weights * gains.take(places)) + _TINY
+            levels = np.asarray(np.bincount(bands, weights * cells.texture) / totals)
         return cls(brightness, levels, gains, (top, left))
 
     def at(self, mosaic: Mosaic, picture: Plane, tissue: Mask) -> Plane:

@@ -71,7 +71,7 @@ class LocalMean:
 
     def of_cells(self, picture: Plane) -> Plane:
         """Return the mean at each cell, with a border of one cell."""
-        return spread(cell_sums(picture), self._taps) / np.maximum(self._totals, 1)
+        return np.asarray(spread(cell_sums(picture), self._taps) / np.maximum(self._totals, 1))
 
     def interpolate(self, cells: Plane) -> Plane:
         """Turn a value at each of those cells into a picture."""

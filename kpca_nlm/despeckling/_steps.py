@@ -64,7 +64,8 @@ def estimate_slices(
         level = plan.level_map.at(mosaic, picture, used)
         level *= plan.level_factor
         result = _network.run_network(picture, level, used, threads // workers)
-        _echoes.restore(*map(mosaic.sheets, (picture, used, result)), plan.grain)
+        pictures, inside, results = map(mosaic.sheets, (picture, used, result))
+        _echoes.restore(pictures, inside, results, plan.grain)
         estimates[batch] = mosaic.slices(result)
 
     run_tasks(estimate, batches, workers)

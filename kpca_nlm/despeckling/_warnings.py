@@ -23,7 +23,7 @@ _LONGEST_SIDE = 1280
 class Excerpt(NamedTuple):
     """A copy of a few slices from before filtering, which may overwrite the scan."""
 
-    index: tuple[Any, ...]
+    place: tuple[Any, ...]
     pixels: NDArray[Any]
     region: NDArray[np.bool_]
 
@@ -46,7 +46,7 @@ class Excerpt(NamedTuple):
 
     def warn_of(self, result: NDArray[Any], strength: float) -> None:
         """Compare with the result, which is arranged as the stack is."""
-        pair = self.pixels, result[self.index], self.region
+        pair = self.pixels, result[self.place], self.region
         if (share := share_removed(*pair)) > ANATOMY_LIMIT:
             warnings.warn(
                 f"What was removed holds anatomy (anatomy_removed is {share:.2f}, over the limit "

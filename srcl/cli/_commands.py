@@ -262,9 +262,9 @@ def review(
     for module in ("flask", "waitress"):
         require(module, '"srcl[review]"', "srcl review")
     from srcl.review._server import serve
-    from srcl.review._study import Study
+    from srcl.review._study import OpenTable
 
-    if not serve(Study(table, model, encoder), report, reviewer, port, browser=not no_browser):
+    if not serve(OpenTable(table, model, encoder), report, reviewer, port, browser=not no_browser):
         sys.exit(1)
 
 

@@ -23,7 +23,7 @@ from srcl.features._measurement import whole_pixels, with_pictures
 from srcl.features._pictures import as_image
 from srcl.features._window import read_windowed
 from srcl.io.reports import report_pictures
-from srcl.review._study import Study
+from srcl.review._study import OpenTable
 
 # A larger photograph is decoded at a half or less. Its disc still has some 200 pixels.
 _SHORTER_SIDE = 1400
@@ -34,13 +34,13 @@ _MISSED = 0.25
 
 @dataclass(frozen=True)
 class Eye:
-    study: Study
+    study: OpenTable
     photograph: str
     assessed: Record  # The model's row, with its details.
     error: str | None = None  # Why the photograph cannot be shown.
 
     @classmethod
-    def open(cls, study: Study, photograph: str) -> Eye:
+    def open(cls, study: OpenTable, photograph: str) -> Eye:
         row = study.rows[photograph]
         try:
             file, mask, cup = find_input(row, study.path)
@@ -176,13 +176,13 @@ class Eye:
         return list(filter(None, [*facts, visit and visit.title]))
 
 
-def _read(study: Study, file: Any, min_side: int) -> tuple[Any, tuple[int, int]]:
+def _read(study: OpenTable, file: Any, min_side: int) -> tuple[Any, tuple[int, int]]:
     """Read a picture as the model sees it. Unwindowed, a radiograph can be all but black."""
     is_windowed = isinstance(study.model.grader.features_, EmbeddingFeatures)
     return (read_windowed if is_windowed else read_reduced)(file, min_side)
 
 
-def encode_photograph(study: Study, photograph: str) -> bytes:
+def encode_photograph(study: OpenTable, photograph: str) -> bytes:
     """Return the pixels alone as JPEG, whatever the file's format and tags."""
     pixels, _ = _read(study, find_input(study.rows[photograph], study.path)[0], _SHORTER_SIDE)
     content = io.BytesIO()

@@ -17,7 +17,7 @@ from srcl._common.run import CommandRun, warn
 from srcl.batch._csv import Sheet
 from srcl.batch._grade import bring_up_to_date
 from srcl.batch._report import Report, is_report_of
-from srcl.review._study import Study, nearby
+from srcl.review._study import OpenTable, nearby
 
 # An update rests this many times as long as it took, so that a long table never slows the page.
 _REST = 5
@@ -65,7 +65,7 @@ class Updater:
             self.fault = fault
 
 
-def updaters(study: Study, report: Path | None) -> list[Updater]:
+def updaters(study: OpenTable, report: Path | None) -> list[Updater]:
     """Return one for the table, and one for the report that is named or each that is near."""
     if report is not None and not is_report_of(report, study.table):
         raise ValueError(f"{report} is not a report that srcl grade made for {study.path}.")
@@ -77,13 +77,13 @@ def updaters(study: Study, report: Path | None) -> list[Updater]:
     ]
 
 
-def _reviewed_sheet(study: Study) -> Sheet:
+def _reviewed_sheet(study: OpenTable) -> Sheet:
     sheet = study.read_sheet()
     bring_up_to_date(sheet, study.table, study.model)
     return sheet
 
 
-def _write_table(study: Study) -> None:
+def _write_table(study: OpenTable) -> None:
     with locked(study.path):
         saved = study.path.stat().st_mtime_ns
         sheet = _reviewed_sheet(study)
@@ -94,7 +94,7 @@ def _write_table(study: Study) -> None:
                     raise OSError("Another program has just saved it.")
 
 
-def _write_report(study: Study, path: Path) -> None:
+def _write_report(study: OpenTable, path: Path) -> None:
     inputs = InputFiles([study.path, study.model.path])
     with open_ledger(path, inputs) as ledger:
         report = Report(path, ledger, study.table, CommandRun(resume=True))

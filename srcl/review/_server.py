@@ -21,7 +21,7 @@ from srcl._common.errors import describe_error
 from srcl.batch._reviews import NewerReviewError
 from srcl.review._eyes import Eye, encode_photograph
 from srcl.review._outputs import Updater, updaters
-from srcl.review._study import Study
+from srcl.review._study import OpenTable
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -33,7 +33,9 @@ _HEADERS = {
 _MOST_BYTES, _LONGEST_NAME = 2**18, 60
 
 
-def serve(study: Study, report: Path | None, reviewer: str, port: int, *, browser: bool) -> bool:
+def serve(
+    study: OpenTable, report: Path | None, reviewer: str, port: int, *, browser: bool
+) -> bool:
     """Serve until Ctrl-C. Return whether all outputs then hold the reviews."""
     token, ticket = secrets.token_urlsafe(24), secrets.token_urlsafe(24)
     outputs = updaters(study, report)
@@ -61,7 +63,7 @@ def serve(study: Study, report: Path | None, reviewer: str, port: int, *, browse
 
 
 def make_app(
-    study: Study, reviewer: str, outputs: Sequence[Updater], token: str, ticket: str
+    study: OpenTable, reviewer: str, outputs: Sequence[Updater], token: str, ticket: str
 ) -> flask.Flask:
     """Every address starts with the token.
 

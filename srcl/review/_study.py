@@ -29,7 +29,7 @@ _CHECKSUM_LENGTH = 64
 _FIRST_LINES = 100
 
 
-class Study:
+class OpenTable:
     """Photographs are known by the digest of their content."""
 
     def __init__(self, path: Path, model: Path | str | None, encoder: str | None = None) -> None:

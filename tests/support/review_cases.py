@@ -51,9 +51,9 @@ class Reviewer:
     def __init__(self, table, name="A", model=None):
         from srcl.review._outputs import updaters
         from srcl.review._server import make_app
-        from srcl.review._study import Study
+        from srcl.review._study import OpenTable
 
-        study = Study(Path(table), model)
+        study = OpenTable(Path(table), model)
         self.outputs = updaters(study, None)
         self.client = make_app(study, name, self.outputs, TOKEN, TICKET).test_client()
         self.calibrate, self.check = map(self.get("study")["queues"].get, ("calibrate", "check"))

@@ -50,7 +50,7 @@ GRIDS = {
 
 
 def gains(
-    name: str, recipes: list[_averaging.Recipe], noisy: np.ndarray, truth: np.ndarray
+    name: str, recipes: list[_averaging.SearchSettings], noisy: np.ndarray, truth: np.ndarray
 ) -> list[float]:
     def error(**options: int) -> float:
         return float(np.mean((despeckle(noisy, scale="bmode", **options) - truth) ** 2))
@@ -66,7 +66,9 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     for name, (draw, *values) in GRIDS.items():
         count = getattr(_averaging, name).n_shifts
-        recipes = [_averaging.Recipe(*setting, count) for setting in itertools.product(*values)]
+        recipes = [
+            _averaging.SearchSettings(*setting, count) for setting in itertools.product(*values)
+        ]
         pairs = draw(np.random.default_rng(VALIDATION_SEED))
         means = np.mean([gains(name, recipes, *pair) for pair in pairs], axis=0)
         for index in np.argsort(-means)[:6]:
