@@ -48,7 +48,8 @@ adapted = grader.adapt(measured[:20], grades[:20])
 
 figure, axes = plt.subplots(1, 2, figsize=(8, 4.3), sharex=True, sharey=True, layout="constrained")
 for ax, name, model in zip(axes, ("Before", "Adapted"), (grader, adapted), strict=True):
-    rows = model.assess(measured[20:], confidence=0.9, warn=False)
+    # The first model would withhold its intervals from this camera. The picture shows why.
+    rows = model.assess(measured[20:], confidence=0.9, other_camera=False, warn=False)
     predicted, low, high = np.array([[row["grade"], row["low"], row["high"]] for row in rows]).T
     manual = grades[20:]
     srcl.plot.plot_agreement(manual, predicted, ax=ax)

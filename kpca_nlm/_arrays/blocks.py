@@ -130,7 +130,11 @@ def outlier_bounds(samples: NDArray[Any], spans: float = _OUTLIER_SPANS) -> tupl
 def within(pixels: NDArray[Any], bounds: tuple[float, float]) -> NDArray[np.bool_]:
     """Compare in the pixels' own type, where a bound that is too large for it is infinite."""
     if pixels.dtype.kind in "iu" and np.isfinite(bounds).all():
-        bounds = math.ceil(bounds[0]), math.floor(bounds[1])
+        # NumPy 2.0 can crash on comparing with an integer that the type cannot hold.
+        limits = np.iinfo(pixels.dtype)
+        bounds = max(math.ceil(bounds[0]), limits.min), min(math.floor(bounds[1]), limits.max)
+        if bounds[0] > bounds[1]:
+            return np.zeros(pixels.shape, bool)
     with np.errstate(over="ignore"):
         return (pixels >= bounds[0]) & (pixels <= bounds[1])
 
