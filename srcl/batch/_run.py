@@ -149,7 +149,8 @@ class GradingRun:
             if (record := entry.get("record")) is None:
                 continue
             if self.run.resume and self.table.has_these_settings(record):
-                self._interrupted.append(self.table.journal_item(record))
+                is_named = entry.get("is_named", True)
+                self._interrupted.append(self.table.journal_item(record, is_named=is_named))
                 self._compared += filter(None, [from_json(entry.get("compared"))])
             else:
                 n_dropped += record["key"] not in keys
@@ -227,7 +228,8 @@ class GradingRun:
             self.report.keep_details(earlier, result.details)
         compared = result.measurement if is_compared else None
         self._compared += filter(None, [compared])
-        self.journal.record(digest(record), {"record": record, "compared": as_json(compared)})
+        entry = {"record": record, "is_named": item.is_named, "compared": as_json(compared)}
+        self.journal.record(digest(record), entry)
 
     def _fail(self, item: Item, error: str) -> None:
         assert item.row is not None

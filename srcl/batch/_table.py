@@ -49,6 +49,7 @@ class Item:
     record: Record  # Its name, key and table's cells and, once it `is_assessed`, its grade.
     places: Sequence[str]  # Where it lies; several if it was sought in vain.
     row: Row | None = None  # None for one that an interrupted run finished.
+    is_named: bool = True  # False for a row of numbers without an id.
     line: Line | None = None  # Its row in the table.
     outlines: Path | None = None
     draws: bool = False
@@ -105,10 +106,10 @@ class OutputTable:
         record |= {name: self.spell(path.resolve()) for name, path in masks.items() if path}
         record |= {name: value for name, value in self.settings.items() if name != "confidence"}
         places = [self.place({"file": name, "found_in": folder}) for folder in [*folders, None]]
-        return Item(record | table_cells(row.cells, self.own_columns), places, row)
+        return Item(record | table_cells(row.cells, self.own_columns), places, row, row.is_named)
 
-    def journal_item(self, record: Record) -> Item:
-        return Item(record, [self.place(record)], is_assessed=True)
+    def journal_item(self, record: Record, *, is_named: bool) -> Item:
+        return Item(record, [self.place(record)], is_named=is_named, is_assessed=True)
 
     def read(self) -> Sheet:
         """Return the rows that are there, if this run's may stand beside them."""
@@ -225,12 +226,7 @@ class OutputTable:
 
     def _was_there(self, item: Item, line: Line) -> bool:
         """A row of numbers without an id is known by nothing but its content."""
-        if (
-            item.row
-            and not item.row.is_named
-            and not line.values.get("error")
-            and _has_key(line.values)
-        ):
+        if not item.is_named and not line.values.get("error") and _has_key(line.values):
             return False
         return item.record["key"] is None or self.agrees(item, line)
 

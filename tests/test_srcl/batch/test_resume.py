@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from command_helpers import column, read_csv, run, write_table
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from permissions import mode, posix_only, unlistable, usual_umask
 
@@ -410,6 +410,7 @@ VALUES = st.lists(st.integers(0, 3), min_size=1, max_size=3)
 @given(
     st.booleans(), st.lists(st.tuples(st.sampled_from("ab"), VALUES, STOPS), min_size=2, max_size=5)
 )
+@example(False, [("a", [1], None), ("a", [0, 0], 1)])
 def test_any_history_of_tables_keeps_every_finished_grade_once(has_ids, steps):
     model = srcl.SRCLRegressor().fit([[1, 0], [1, 1], [1, 2], [1, 3]], [0, 1, 2, 3])
     finished = []

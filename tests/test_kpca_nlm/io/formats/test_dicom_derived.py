@@ -128,14 +128,7 @@ def test_each_frame_of_an_enhanced_image_refers_to_its_source(tmp_path):
     ("syntax", "encode", "method"),
     [
         (uid.JPEG2000, partial(imagecodecs.jpeg2k_encode, codecformat="j2k"), "ISO_15444_1"),
-        pytest.param(
-            uid.HTJ2K,
-            getattr(imagecodecs, "htj2k_encode", None),
-            "ISO_15444_15",
-            marks=pytest.mark.skipif(
-                not hasattr(imagecodecs, "htj2k_encode"), reason="imagecodecs cannot write HTJ2K"
-            ),
-        ),
+        (uid.HTJ2K, imagecodecs.htj2k_encode, "ISO_15444_15"),
     ],
 )
 @pytest.mark.parametrize("reversible", [False, True])
