@@ -316,7 +316,7 @@ def _refusing(path: str | os.PathLike[str]) -> Iterator[None]:
     except UnknownPartError as error:
         raise ModelFileError(
             f"{path}: uses {error}, which srcl {srcl.__version__} does not know; "
-            "if a newer version wrote it, upgrade srcl"
+            "if a newer version wrote it, upgrade srcl and scikit-learn"
         ) from None
     except Exception as error:
         raise ModelFileError(
