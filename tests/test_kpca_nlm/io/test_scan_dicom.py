@@ -179,7 +179,7 @@ def test_the_output_is_a_derived_image(clean):
     (reference,) = result.SourceImageSequence
     assert reference.ReferencedSOPInstanceUID == source.SOPInstanceUID
     assert reference.ReferencedSOPClassUID == source.SOPClassUID
-    assert "non-local means" in result.DerivationDescription
+    assert "neural network" in result.DerivationDescription
     assert "strength 0.8" in result.DerivationDescription
     altered = {"SOPInstanceUID", "SeriesInstanceUID", "ImageType", "PixelData"}
     for element in source:
