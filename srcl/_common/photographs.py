@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from srcl._common.decoder.picture import (
-    JPEG_SIGNATURE,
     TIFF_SIGNATURES,
     Picture,
     open_picture,
@@ -89,41 +88,6 @@ def read_reduced(
     if pixels.shape[2] == 1 and not is_windowed:
         pixels = np.repeat(pixels, 3, axis=2)
     return pixels, (rows, columns)
-
-
-def read_mask(path: str | os.PathLike[str]) -> NDArray[np.bool_]:
-    """Read the outline of a region from a picture, a MATLAB file or an NPY file.
-
-    The background is the value in the corners, so white on black, black on white and label maps
-    all work. Labels inside the region, such as a cup within a disc, are merged and never seen.
-
-    Parameters
-    ----------
-    path : str or path-like
-        A MATLAB file holds one variable, or one called ``mask``.
-
-    Returns
-    -------
-    ndarray of bool, of shape (rows, columns)
-
-    Examples
-    --------
-    >>> import numpy as np, tempfile
-    >>> from srcl.io import read_mask
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     np.save(f"{folder}/mask.npy", [[255, 128, 0, 128, 255]])
-    ...     read_mask(f"{folder}/mask.npy")
-    array([[False,  True,  True,  True, False]])
-    """
-    labels = read_labels(path)
-    corners = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
-    if (labels == corners[0]).all():
-        return np.full(labels.shape[:2], corners[0].any())
-    background = np.sort(corners, axis=0)[1]
-    distance = (np.maximum(labels, background) - np.minimum(labels, background)).max(axis=2)
-    # JPEG rings round every edge. A quarter still keeps a mid-grey disc round a darker cup.
-    is_lossy = signature(Path(path)).startswith(JPEG_SIGNATURE)
-    return np.asarray(distance > (distance.max() / 4 if is_lossy else 0))
 
 
 def read_labels(path: str | os.PathLike[str]) -> NDArray[Any]:

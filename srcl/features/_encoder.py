@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from srcl._common.errors import describe_error
 from srcl._common.extras import require
+from srcl.features._torch import one_torch_thread
 
 # The kinds of model that are tested here. Some others shuffle their patches, and some fetch a
 # further model that their configuration names.
@@ -72,7 +73,7 @@ class Encoder:
         import torch
 
         outputs = self._thread.outputs = []
-        with torch.inference_mode(), _one_torch_thread():
+        with torch.inference_mode(), one_torch_thread():
             with suppress(_DeepEnough):
                 self.network(pixel_values=torch.from_numpy(pictures).to(self.device))
             return [_as_layer(output) for output in outputs]
@@ -210,19 +211,6 @@ def _as_layer(output: Any) -> Layer:
     side = math.isqrt(tokens.shape[1])
     patches = tokens[:, -(side**2) :].mT.unflatten(2, (side, side))
     return Layer(patches, tokens[:, 0] if tokens.shape[1] > side**2 else tokens[:, 0, :0])
-
-
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """Batches run side by side on `n_jobs` threads, so their number changes no bit of a result."""
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 @contextmanager

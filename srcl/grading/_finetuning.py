@@ -14,6 +14,7 @@ from srcl._common.extras import require
 from srcl._runtime import run_tasks
 from srcl.features import DiscFeatures
 from srcl.features._measurement import Measurement
+from srcl.features._torch import one_torch_thread
 from srcl.features.disc._cup import resize_cup
 from srcl.grading._copies import count_once
 from srcl.grading.coding._distances import Floats
@@ -68,7 +69,7 @@ def fine_tune(
     start = features._tracer.weights
     steps = min(round(_STEPS_PER_ROOT * len(rows) ** 0.5), _MOST_STEPS)
 
-    with progress_bar(len(folds) * steps, "step") as bar, _learning.one_thread():
+    with progress_bar(len(folds) * steps, "step") as bar, one_torch_thread():
 
         def train_fold(fold: int) -> dict[str, NDArray[np.float16]]:
             own = examples[np.intersect1d(folds[fold][0], rows)]

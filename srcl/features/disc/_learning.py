@@ -1,7 +1,6 @@
 """Train the cup's tracer. This module alone needs PyTorch, so it is imported only to train."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -141,17 +140,6 @@ def fine_tune(
 
     train(network, draw_batch, steps=steps, rate=rate, on_step=on_step)
     return network.arrays()
-
-
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Sums over several threads would make the weights depend on the number of cores."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 class Augmenter:

@@ -12,7 +12,8 @@ from pydicom.data import get_testdata_file
 from scipy.io import savemat
 
 from srcl._common.dicom import read_laterality
-from srcl._common.photographs import PhotographError, is_photograph, read_mask, read_photograph
+from srcl._common.photographs import PhotographError, is_photograph, read_photograph
+from srcl.io import read_mask
 
 RNG = np.random.default_rng(0)
 RGB = RNG.integers(0, 256, (12, 20, 3), dtype=np.uint8)
