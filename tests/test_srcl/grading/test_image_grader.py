@@ -153,7 +153,8 @@ def test_photographs_are_not_kept(tmp_path, features):
 
 def test_groups_keep_a_patient_out_of_their_own_grade(known):
     images, masks = known.images[:15].repeat(2, axis=0), known.masks[:15].repeat(2, axis=0)
-    images[::2], masks[::2] = images[::2, :, ::-1], masks[::2, :, ::-1]  # The other eye.
+    images[::2], masks[::2] = images[::2, :, ::-1], masks[::2, :, ::-1]  # The other eye,
+    images[::2] ^= np.random.default_rng(1).integers(0, 4, images[::2].shape, np.uint8)  # no copy.
     grades = np.random.default_rng(0).random(15).repeat(2)
     for regressor in (None, SRCLRegressor()):
         grader = ImageGrader("disc", regressor=regressor)

@@ -36,7 +36,8 @@ def test_the_widest_instruction_set_of_the_cpu_is_chosen():
     flags = set(Path("/proc/cpuinfo").read_text().split())
     needs = {"baseline": set(), "avx2": {"avx2", "fma"}}
     needs["avx512"] = needs["avx2"] | {"avx512f", "avx512dq", "avx512bw", "avx512vl"}
-    expected = [name for name, needed in needs.items() if needed <= flags]
+    built = os.environ.get("SRCL_BUILD_ISAS", ",".join(needs)).split(",")
+    expected = [name for name in built if needs[name] <= flags]
     assert srcl.kernel_info()["available"] == expected
     assert isa_of_a_new_process("").stdout.strip() == expected[-1]
 
