@@ -15,6 +15,7 @@ from .grading.regressor_cv import SRCLRegressorCV as SRCLRegressorCV
 from .grading.tasks import TASKS as TASKS
 from .io.models._file import load as load
 from .io.models._file import save as save
+from .solvers._coder import SparseCoder as SparseCoder
 from .solvers._encode import sparse_encode as sparse_encode
 from .solvers._group_encode import prox_sparse_group_lasso as prox_sparse_group_lasso
 from .solvers._group_encode import sparse_group_encode as sparse_group_encode

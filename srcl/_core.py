@@ -2,4 +2,4 @@
 
 from srcl._runtime import kernel_forwarder
 
-__getattr__ = kernel_forwarder("srcl")
+__getattr__ = kernel_forwarder("srcl", globals())

@@ -16,10 +16,12 @@ from srcl._runtime.threads import checkpoint
 
 include "_runtime/winograd.pxi"
 include "_kernels/dense.pxi"
+include "_kernels/strips.pxi"
+include "_kernels/products.pxi"
 include "_kernels/cholesky.pxi"
 include "_kernels/lars.pxi"
+include "_kernels/pursuit.pxi"
 include "_kernels/prox.pxi"
-include "_kernels/strips.pxi"
 include "_kernels/ldl.pxi"
 include "_kernels/ridge.pxi"
 include "_kernels/newton.pxi"

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import srcl
+from srcl._runtime.isa import select
 
 matplotlib.use("Agg")
 # A shell starts background jobs with Ctrl-C ignored, which the tests of it would inherit.
@@ -29,10 +30,12 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(params=srcl.kernel_info()["available"])
-def isa(request, monkeypatch):
+def isa(request):
     """Run the test once on each instruction set of this machine."""
-    monkeypatch.setattr("srcl._runtime.isa._selected", request.param)
-    return request.param
+    before = srcl.kernel_info()["isa"]
+    select(request.param)
+    yield request.param
+    select(before)
 
 
 @pytest.fixture(scope="session")

@@ -11,7 +11,7 @@
 
 @cython.final
 cdef class ActiveFactor(Workspace):
-    cdef const double *gram
+    cdef Products products
     cdef Py_ssize_t n_atoms, size, capacity
     cdef Py_ssize_t split  # the column where inverse(L) starts
     cdef Py_ssize_t stride
@@ -23,11 +23,11 @@ cdef class ActiveFactor(Workspace):
     cdef double *solved_signs  # inverse(L) signs
     cdef Py_ssize_t *atoms
 
-    cdef int prepare(self, const double *gram, Py_ssize_t n_atoms, Py_ssize_t capacity) except -1:
-        self.gram = gram
-        self.n_atoms = n_atoms
+    cdef int prepare(self, Products products, Py_ssize_t capacity) except -1:
+        self.products = products
+        self.n_atoms = products.n_atoms
         self.capacity = capacity
-        self.split = padded(n_atoms)
+        self.split = padded(self.n_atoms)
         # An odd number of lines keeps the rows of one column in different cache sets.
         self.stride = (self.split + padded(capacity)) | LINE
         self.table = self.doubles(capacity * self.stride)
@@ -63,7 +63,7 @@ cdef class ActiveFactor(Workspace):
         cdef double *inverse = row + self.split
         for i in range(size):
             self.column[i] = -self.table[i * self.stride + atom]
-        memcpy(row, self.gram + atom * self.n_atoms, self.n_atoms * sizeof(double))
+        memmove(row, self.products.row(atom, row), self.n_atoms * sizeof(double))
         fill(row + self.n_atoms, 0, self.stride - self.n_atoms)
         row[atom] += added
         self.squared_norms[size] = row[atom]

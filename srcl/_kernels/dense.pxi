@@ -69,19 +69,46 @@ cdef inline double dot(const double *x, const double *y, Py_ssize_t count) noexc
     return total
 
 
+cdef void dot_rows(
+    double *out, const double *matrix, const Py_ssize_t *chosen, Py_ssize_t count,
+    const double *vector, Py_ssize_t width,
+) noexcept nogil:
+    """out = matrix[chosen] @ vector, or the first rows if chosen is NULL."""
+    cdef const double *rows[6]
+    cdef vd[6] sums
+    cdef vd x
+    cdef Py_ssize_t first, i, j, k, whole = width // VD_LANES * VD_LANES
+    # Six rows that lie far apart make six long runs through memory, which the prefetcher follows.
+    cdef Py_ssize_t apart = (count + 5) // 6
+    for first in range(apart):
+        for j in range(6):
+            i = min(first + j * apart, count - 1)
+            rows[j], sums[j] = matrix + width * (chosen[i] if chosen != NULL else i), vd_set(0)
+        k = 0
+        while k < whole:
+            x = vd_load(vector + k)
+            for j in range(6):
+                sums[j] = vd_fma(x, vd_load(rows[j] + k), sums[j])
+            k += VD_LANES
+        for j in range(6):
+            i = min(first + j * apart, count - 1)
+            out[i] = vd_sum(sums[j])
+            for k in range(whole, width):
+                out[i] += vector[k] * rows[j][k]
+
+
 cdef inline double largest_product(
     const double *x, const double *y, Py_ssize_t count
 ) noexcept nogil:
     """max(abs(x y)), or max(abs(x)) if y is NULL."""
     cdef double[VD_LANES] lanes
-    cdef vd largest = vd_set(0)
+    cdef vd largest = vd_set(0), other = largest, size
     cdef Py_ssize_t i = 0, lane
     while i + VD_LANES <= count:
-        largest = vd_max(
-            vd_abs(vd_load(x + i) if y == NULL else vd_mul(vd_load(x + i), vd_load(y + i))), largest
-        )
+        size = vd_abs(vd_load(x + i) if y == NULL else vd_mul(vd_load(x + i), vd_load(y + i)))
+        largest, other = other, vd_max(size, largest)
         i += VD_LANES
-    vd_store(lanes, largest)
+    vd_store(lanes, vd_max(largest, other))
     for lane in range(1, VD_LANES):
         lanes[0] = max(lanes[0], lanes[lane])
     for lane in range(i, count):

@@ -62,7 +62,7 @@ cdef class GroupSolver(Workspace):
         self.n_atoms, self.n_groups = gram.shape[0], group_weights.shape[0]
         cdef Py_ssize_t atoms = padded(self.n_atoms + STRIP), groups = padded(self.n_groups)
         self.newton = OrthantNewton()
-        self.newton.prepare(self.gram, self.n_atoms, self.n_atoms)
+        self.newton.prepare(Products(gram), self.n_atoms)
         self.support = self.indices(3 * atoms + groups)
         self.support_groups = self.support + atoms
         self.chosen = self.support + 2 * atoms

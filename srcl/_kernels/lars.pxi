@@ -19,7 +19,6 @@ cdef struct Event:
 
 @cython.final
 cdef class Lars(Workspace):
-    cdef const double[:, ::1] gram
     cdef ActiveFactor factor
     cdef Py_ssize_t n_atoms, max_steps, n_steps, idle_steps
     cdef bint lasso, positive
@@ -28,7 +27,8 @@ cdef class Lars(Workspace):
     cdef Progress progress
     cdef Event entering
     cdef double pivot
-    cdef double *gram_diagonal
+    cdef const double *gram_diagonal
+    cdef Py_ssize_t changed  # the atom that enters or leaves at this knot; -1 for none
     cdef double *added
     cdef double *value
     cdef double *slope
@@ -38,29 +38,24 @@ cdef class Lars(Workspace):
     cdef double *weight_margin  # the same for the active weights
 
     def __init__(
-        self, const double[:, ::1] gram, Py_ssize_t max_steps, bint lasso, bint positive,
-        double noise,
+        self, Products products, Py_ssize_t max_steps, bint lasso, bint positive, double noise
     ):
-        cdef Py_ssize_t i, n = gram.shape[0]
-        self.gram = gram
-        self.n_atoms = n
+        self.n_atoms = products.n_atoms
+        self.gram_diagonal = products.diagonal()
         self.max_steps = max_steps
         self.lasso = lasso
         self.positive = positive
         self.factor = ActiveFactor()
-        self.factor.prepare(&gram[0, 0], n, min(n, max_steps) + 1)
+        self.factor.prepare(products, min(self.n_atoms, max_steps) + 1)
         self.factor.noise = noise
         cdef Py_ssize_t stride = self.factor.stride
-        self.value = self.doubles(8 * stride)
+        self.value = self.doubles(7 * stride)
         self.slope = self.value + stride
         self.signs = self.value + 2 * stride
         self.rounding = self.value + 3 * stride
         self.margin = self.value + 4 * stride
         self.weight_margin = self.value + 5 * stride
         self.added = self.value + 6 * stride
-        self.gram_diagonal = self.value + 7 * stride
-        for i in range(n):
-            self.gram_diagonal[i] = gram[i, i]
 
     def solve(
         self, const double[:, ::1] correlations, const double[:, ::1] diagonals,
@@ -85,14 +80,41 @@ cdef class Lars(Workspace):
         self.reset(&correlations[0], &diagonal[0] if diagonal is not None else NULL, penalty)
         return self.penalty
 
-    def trace(self, double[::1] penalties, double[:, ::1] weights):
-        """Write the next knots into zeros, and return how many there were."""
+    def resume(
+        self, const Py_ssize_t[::1] active, const double[::1] weights, const double[::1] values,
+        double penalty, Py_ssize_t n_steps,
+    ):
+        """After `start`, go to a knot that another solver reached, with these correlations."""
+        cdef Py_ssize_t i, atom
+        self.penalty, self.n_steps, self.progress = penalty, n_steps, MOVING
+        with nogil:
+            memcpy(self.value, &values[0], self.n_atoms * sizeof(double))
+            for i in range(active.shape[0]):
+                atom = active[i]
+                self.pivot = self.factor.propose(atom, self.added[atom])
+                if self.pivot == 0:
+                    self.progress = STALLED
+                    break
+                self.value[atom] -= self.added[atom] * weights[atom]
+                self.value[self.factor.split + i] = -weights[atom]
+                self.entering = Event(0, atom, copysign(1, self.value[atom]))
+                self.enter()
+                self.spend(i * self.factor.stride)
+        self.entering.index = -1
+
+    def trace(self, double[::1] penalties, double[:, ::1] weights, Py_ssize_t[::1] changes=None):
+        """Write the next knots into zeros, and return how many there were.
+
+        `changes` gets the atom that enters or leaves at each.
+        """
         cdef Py_ssize_t count = 0
         with nogil:
             while count < penalties.shape[0] and self.progress == MOVING:
                 self.step()
                 penalties[count] = self.penalty
                 self.write_weights(&weights[count, 0])
+                if changes is not None:
+                    changes[count] = self.changed
                 count += 1
         return count
 
@@ -158,7 +180,9 @@ cdef class Lars(Workspace):
         self.idle_steps = self.idle_steps + 1 if self.penalty - length == self.penalty else 0
         self.penalty -= length
         self.n_steps += 1
+        self.changed = self.entering.index
         if not enters and leaving.index >= 0:
+            self.changed = self.factor.atoms[leaving.index]
             self.leave(leaving.index)
         if length == remaining:
             self.penalty = self.final_penalty
@@ -167,7 +191,7 @@ cdef class Lars(Workspace):
             self.progress = FINISHED
         elif self.idle_steps > 100 + 20 * self.n_atoms:
             self.progress = STALLED
-        return self.spend(self.factor.size * self.factor.stride)
+        return self.spend((self.factor.size + self.factor.products.n_features) * self.factor.stride)
 
     cdef int choose_entry(self, Event leaving, double remaining) except -1 nogil:
         """Find the atom, if any, that enters before `leaving` and is not spanned by the others."""

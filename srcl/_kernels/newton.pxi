@@ -2,6 +2,7 @@
 
 cdef enum:
     FEWEST_ENTRANTS = 12  # to try in one round
+    ROWS_IN_REGISTERS = 24  # More than this many, read side by side, defeat the prefetcher.
 
 # An entrant must keep this share of its pull once the others have moved. Among alike atoms most
 # do not, and would only have to leave again.
@@ -12,14 +13,14 @@ cdef double SMALLEST_PIVOT = 1e-12  # of its diagonal entry
 @cython.final
 cdef class OrthantNewton(Workspace):
     cdef GrowingSystem system  # Hessian @ step = -gradient
-    cdef const double *gram
-    cdef Py_ssize_t n_atoms, capacity
+    cdef Products products
+    cdef Py_ssize_t capacity
     cdef Py_ssize_t *atoms  # this and the next two: one for each unknown, oldest first
     cdef double *signs
     cdef double *weights
 
-    cdef int prepare(self, const double *gram, Py_ssize_t n_atoms, Py_ssize_t capacity) except -1:
-        self.gram, self.n_atoms, self.capacity = gram, n_atoms, capacity
+    cdef int prepare(self, Products products, Py_ssize_t capacity) except -1:
+        self.products, self.capacity = products, capacity
         self.system = GrowingSystem()
         self.system.prepare(capacity, SMALLEST_PIVOT)
         self.atoms = self.indices(capacity)
@@ -34,8 +35,8 @@ cdef class OrthantNewton(Workspace):
         for lane in range(STRIP):
             lanes[lane] = atoms[lane if lane < count else 0]
         fill(self.system.rest, 0, STRIP)
-        gather_strips(self.system.border, self.gram, self.n_atoms, self.atoms, size, lanes)
-        gather_strips(self.system.corner(), self.gram, self.n_atoms, atoms, count, lanes)
+        self.products.gather(self.system.border, self.atoms, size, lanes)
+        self.products.gather(self.system.corner(), atoms, count, lanes)
 
     cdef int append(
         self, const Py_ssize_t *atoms, const double *weights, Py_ssize_t count
@@ -134,9 +135,23 @@ cdef inline void quadratic_gradient(
     Py_ssize_t n_atoms, const Py_ssize_t *atoms, const double *weights, Py_ssize_t size,
 ) noexcept nogil:
     """out = (G + diag(added))[:, atoms] @ weights - correlations."""
-    cdef Py_ssize_t i
-    for i in range(n_atoms):
+    cdef Py_ssize_t i, j, start = 0, n_first = min(size, ROWS_IN_REGISTERS)
+    cdef vd[8] sums
+    cdef const double *row
+    while start + 8 * VD_LANES <= n_atoms:
+        for j in range(8):
+            sums[j] = vd_sub(vd_set(0), vd_load(correlations + start + j * VD_LANES))
+        for i in range(n_first):
+            row = gram + atoms[i] * n_atoms + start
+            for j in range(8):
+                sums[j] = vd_fma(vd_set(weights[i]), vd_load(row + j * VD_LANES), sums[j])
+        for j in range(8):
+            vd_store(out + start + j * VD_LANES, sums[j])
+        start += 8 * VD_LANES
+    for i in range(start, n_atoms):
         out[i] = -correlations[i]
-    add_rows(out, gram, n_atoms, atoms, weights, size, n_atoms)
+    if n_first:
+        add_rows(out + start, gram + start, n_atoms, atoms, weights, n_first, n_atoms - start)
+    add_rows(out, gram, n_atoms, atoms + n_first, weights + n_first, size - n_first, n_atoms)
     for i in range(size):
         out[atoms[i]] += added[atoms[i]] * weights[i]

@@ -42,6 +42,7 @@ def _built(isas: list[str]) -> list[str]:
 
 _available = _built(supported_isas())
 _selected = _choose(_available)
+_forwarded: list[tuple[dict[str, Any], str]] = []
 
 
 def kernel_info() -> KernelInfo:
@@ -69,10 +70,21 @@ def _load(package: str, isa: str) -> ModuleType:
     return importlib.import_module(f"{package}._core_{isa}")
 
 
-def kernel_forwarder(package: str) -> Callable[[str], Any]:
-    """Make the module-level ``__getattr__`` of a package's ``_core``."""
+def kernel_forwarder(package: str, names: dict[str, Any]) -> Callable[[str], Any]:
+    """Make the ``__getattr__`` of a package's ``_core``. What it finds joins the module's names."""
 
     def forward(name: str) -> Any:
-        return getattr(_load(package, _selected), name)
+        found = names[name] = getattr(_load(package, _selected), name)
+        _forwarded.append((names, name))
+        return found
 
     return forward
+
+
+def select(isa: str) -> None:
+    """Switch to another build, as the tests do."""
+    global _selected
+    _selected = isa
+    while _forwarded:
+        names, name = _forwarded.pop()
+        names.pop(name, None)

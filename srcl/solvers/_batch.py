@@ -60,11 +60,11 @@ def enlarge(working: Indices, urgency: Floats) -> Indices:
             f"The solution involves more than {MOST_WORKING_ATOMS} of the {len(urgency)} atoms, "
             "which is the limit. Raise the l1 penalty, or take fewer steps."
         )
-    others = np.setdiff1d(np.flatnonzero(urgency > -np.inf), working, assume_unique=True)
+    waiting = -urgency
+    waiting[working] = np.inf
     count = min(max(_FEWEST_NEW_ATOMS, len(working) // 2), MOST_WORKING_ATOMS - len(working))
-    if len(others) > count:
-        others = others[np.argpartition(-urgency[others], count)[:count]]
-    return np.union1d(working, others)
+    others = waiting.argpartition(min(count, len(waiting) - 1))[:count]
+    return np.sort(np.concatenate([working, others[waiting[others] < np.inf]]))
 
 
 def warn_unconverged(message: str, *, stacklevel: int) -> None:

@@ -3,12 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from srcl._common.checks import check_choice, check_integer, check_number, check_unless
-from srcl._runtime import one_blas_thread
-
-from ._gram import Gram, gram_and_correlations
-from ._inputs import as_float64, as_gram, as_real, as_result, check_shape, signals_and_atoms
-from ._lars import noise_of, solve_lars
+from ._coding import Coding
+from ._gram import Gram
+from ._inputs import as_float64, as_gram, as_real, check_same_features, check_shape, result_dtype
+from ._rules import noise_of
 
 
 def sparse_encode(
@@ -30,12 +28,12 @@ def sparse_encode(
 ) -> NDArray[np.floating]:
     """Code signals sparsely: a drop-in for ``sklearn.decomposition.sparse_encode``.
 
-    With ``"lasso_lars"``, the code ``w`` of each row ``x`` of X minimises::
+    With ``"lasso_lars"`` and ``"lasso_cd"``, the code ``w`` of each row ``x`` of X minimises::
 
         |x - w @ dictionary|^2 / 2 + alpha |w|_1
 
-    ``"lasso_lars"`` and ``"lars"`` run on this package's kernel. ``"lasso_cd"``, ``"omp"`` and
-    ``"threshold"`` have no kernel here, and are handed to scikit-learn with every argument.
+    ``"lars"`` takes a number of steps of least angle regression [1]_, and ``"omp"`` of orthogonal
+    matching pursuit [3]_. ``"threshold"`` shrinks the correlations by ``alpha``.
 
     Parameters
     ----------
@@ -47,9 +45,9 @@ def sparse_encode(
         ``dictionary @ X.T``, if you have it.
     algorithm : {"lasso_lars", "lars", "lasso_cd", "omp", "threshold"}
     n_nonzero_coefs : int, optional
-        The number of steps of ``"lars"``; a tenth of ``n_features`` by default.
+        The number of steps of ``"lars"`` and ``"omp"``; a tenth of ``n_features`` by default.
     alpha : float, optional
-        The penalty of ``"lasso_lars"``; 1 by default.
+        The penalty of the other three; 1 by default.
     max_iter : int
         The most steps of ``"lasso_lars"``.
     n_jobs : int, optional
@@ -57,18 +55,19 @@ def sparse_encode(
     positive : bool
         Keep the codes at or above zero. Not with ``"lars"`` or ``"omp"``.
     copy_cov, init, check_input, verbose
-        Used by scikit-learn's algorithms alone. Here input is always checked and never changed.
+        Accepted and unused: no solver needs a start, and input is always checked and never changed.
 
     Returns
     -------
     ndarray of shape (n_samples, n_atoms)
-        float32 if X and the dictionary both are, else float64.
+        float32 if X and the dictionary both are, or for ``"omp"`` if X is; else float64.
 
     Notes
     -----
-    The code is the end of the path of least angle regression [1]_. With ``max_iter`` of 1,000 or
+    The lasso's code is the end of a path of least angle regression. With ``max_iter`` of 1,000 or
     more, an active-set method [2]_ finds the same point without the path, for codes of at most
     ``max_iter / 4`` atoms. Such a code is optimal however many steps its path would have taken.
+    ``"lasso_cd"`` gives that optimum too, which coordinate descent only approaches.
 
     References
     ----------
@@ -76,6 +75,8 @@ def sparse_encode(
        Annals of Statistics 32(2), 407-499, 2004.
     .. [2] M. R. Osborne, B. Presnell and B. A. Turlach, "A new approach to variable selection in
        least squares problems", IMA Journal of Numerical Analysis 20(3), 389-403, 2000.
+    .. [3] R. Rubinstein, M. Zibulevsky and M. Elad, "Efficient implementation of the K-SVD
+       algorithm using batch orthogonal matching pursuit", Technion report CS-2008-08, 2008.
 
     Examples
     --------
@@ -83,51 +84,20 @@ def sparse_encode(
     >>> srcl.sparse_encode([[2.0, -1.0, 0.2]], np.eye(3), alpha=0.5)
     array([[ 1.5, -0.5,  0. ]])
     """
-    check_choice(algorithm, "algorithm", ("lasso_lars", "lars", "lasso_cd", "omp", "threshold"))
-    if algorithm not in ("lasso_lars", "lars"):
-        from sklearn import decomposition  # slow to import, and rarely needed
+    signals, atoms = as_real("X", X, (2,)), as_real("dictionary", dictionary, (2,))
+    check_same_features(signals, atoms)
+    coding = Coding.of(atoms.shape, algorithm, n_nonzero_coefs, alpha, max_iter, positive)
+    matrix = None if gram is None else as_real("gram", gram, (2,))
+    products = None if cov is None else as_real("cov", cov, (2,))
+    noise, correlations = noise_of(matrix, products), None
+    if products is not None:
+        check_shape("cov", products, (len(atoms), len(signals)))
+        correlations = as_float64("cov", products, power=2).T
+    given = None if matrix is None else as_gram("gram", matrix, len(atoms))
+    dtype = codes_dtype(algorithm, signals, atoms)
+    shared = Gram(as_float64("dictionary", atoms), given, whole=False)
+    return coding.encode(shared, as_float64("X", signals), dtype, n_jobs, correlations, noise)
 
-        return decomposition.sparse_encode(
-            X,
-            dictionary,
-            gram=gram,
-            cov=cov,
-            algorithm=algorithm,
-            n_nonzero_coefs=n_nonzero_coefs,
-            alpha=alpha,
-            copy_cov=copy_cov,
-            init=init,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            check_input=check_input,
-            verbose=verbose,
-            positive=positive,
-        )
-    check_unless((None,), check_integer, n_nonzero_coefs, "n_nonzero_coefs", minimum=1)
-    check_unless((None,), check_number, alpha, "alpha", minimum=0)
-    check_integer(max_iter, "max_iter", minimum=0)
-    lasso = algorithm == "lasso_lars"
-    if positive and not lasso:
-        raise ValueError("positive=True needs algorithm='lasso_lars', not 'lars'.")
-    with one_blas_thread():
-        signals, atoms, dtype = signals_and_atoms(X, dictionary)
-        matrix = None if gram is None else as_real("gram", gram, (2,))
-        products = None if cov is None else as_real("cov", cov, (2,))
-        if products is not None:
-            check_shape("cov", products, (len(atoms), len(signals)))
-        given = None if matrix is None else as_gram("gram", matrix, len(atoms))
-        if products is None:
-            shared, correlations = gram_and_correlations(atoms, given, signals, n_jobs)
-        else:
-            shared, correlations = Gram(atoms, given), as_float64("cov", products, power=2).T
-        codes = solve_lars(
-            shared,
-            correlations,
-            penalty=(1.0 if alpha is None else alpha) if lasso else 0.0,
-            max_steps=max_iter if lasso else n_nonzero_coefs or max(atoms.shape[1] // 10, 1),
-            positive=bool(positive),
-            lasso=lasso,
-            noise=noise_of(matrix, products),
-            n_jobs=n_jobs,
-        )
-        return as_result(codes, dtype)
+
+def codes_dtype(algorithm: str, signals: NDArray[np.generic], atoms: NDArray[np.generic]) -> type:
+    return result_dtype(signals, None if algorithm == "omp" else atoms)

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from srcl import _core
 from srcl._runtime import effective_n_jobs, run_tasks
+from srcl._runtime.memory import aligned_empty
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 # The matrix, and a solver's factor of it, take 134 MB each at this size.
 MOST_FULL_ATOMS = 4096
+# A batch that pays for a larger matrix may have one of up to 2 GB, as it would in scikit-learn.
+_MOST_ATOMS_EVER_FULL = 16384
+# In multiply-adds of the matrix, as measured: one of a pass over the atoms, an entry, and a call.
+_PASS_COST, _ENTRY_COST, _CALL_COST = 6, 60, 1e6
 _BATCH_VALUES = 2**21
 _BAND_WORK = 4e9  # multiply-adds in one BLAS call, which Ctrl-C cannot interrupt
 # OpenBLAS has a fixed number of buffers, one for each caller at work.
@@ -36,20 +43,56 @@ class Gram:
         self.atoms = atoms
         self.n_atoms, self.n_features = atoms.shape
         self.batch_size = max(_BATCH_VALUES // self.n_atoms, 1)
-        if matrix is None and whole and self.n_atoms <= MOST_FULL_ATOMS:
-            matrix = _self_products(atoms, n_jobs)
         self.matrix = matrix
-        self.diagonal: Floats = (
-            np.einsum("ij,ij->i", atoms, atoms) if matrix is None else matrix.diagonal().copy()
-        )
+        if matrix is None and whole and self.n_atoms <= MOST_FULL_ATOMS:
+            self.fill(n_jobs)
 
-    def correlate(self, signals: Floats, n_jobs: int | None = None) -> Floats:
-        """``signals @ atoms.T``."""
+    @cached_property
+    def diagonal(self) -> Floats:
+        if self.matrix is None:
+            return np.asarray(np.einsum("ij,ij->i", self.atoms, self.atoms))
+        return self.matrix.diagonal().copy()
+
+    @cached_property
+    def contiguous_atoms(self) -> Floats:
+        return np.ascontiguousarray(self.atoms)
+
+    @cached_property
+    def rough_atoms(self) -> tuple[NDArray[np.float32], float]:
+        """The atoms in float32 and in units of the longest one, and its length."""
+        longest = float(np.sqrt(self.diagonal.max())) or 1.0
+        return np.multiply(self.atoms, 1 / longest, out=np.empty_like(self.atoms, "f4")), longest
+
+    def products(self) -> _core.Products:
+        """What the kernels read the products from."""
+        return _core.Products(self.matrix, self.contiguous_atoms if self.matrix is None else None)
+
+    def is_worth_filling(self, n_signals: int, n_passes: float) -> bool:
+        """Whether the matrix costs less than reading the atoms so many times for each signal."""
+        if self.matrix is not None or self.n_atoms > _MOST_ATOMS_EVER_FULL:
+            return False
+        reading = n_signals * n_passes * self.atoms.size * _PASS_COST
+        return reading > self.n_atoms**2 * (self.n_features + _ENTRY_COST) + _CALL_COST
+
+    def fill(self, n_jobs: int | None = None) -> None:
+        self.matrix = self_products(self.atoms, n_jobs)
+
+    def correlate(
+        self, signals: Floats, n_jobs: int | None = None, *, fill: bool = False
+    ) -> Floats:
+        """``signals @ atoms.T``, and if asked the matrix. No cut depends on ``n_jobs``."""
+        # The matrix costs as much as half its height in signals, which the cuts allow for.
+        tallest = max(len(signals) // 2 + self.n_atoms // 4, 128) if fill else np.inf
         out = np.empty((len(signals), self.n_atoms))
-        bands = _bands(len(signals), self.atoms.size)
-        _run_products(
-            lambda rows: np.matmul(signals[rows], self.atoms.T, out=out[rows]), bands, n_jobs
-        )
+        tasks: list[Callable[[], Any]] = [
+            partial(np.matmul, signals[band], self.atoms.T, out=out[band])
+            for band in _bands(len(signals), self.atoms.size, tallest)
+        ]
+        if fill and len(tasks) == 1:
+            self.fill(n_jobs)
+        elif fill:
+            tasks.insert(0, partial(self.fill, n_jobs))
+        run_products(operator.call, tasks, n_jobs)
         return out
 
     def subset(self, indices: Indices) -> Gram:
@@ -57,7 +100,7 @@ class Gram:
 
     def block(self, indices: Indices) -> Floats:
         """The matrix among some of the atoms."""
-        return _self_products(self.atoms[indices])
+        return self_products(self.atoms[indices])
 
     def multiply(self, weights: Floats, indices: Indices) -> Floats:
         """``weights @ matrix[indices]``, without forming those rows."""
@@ -82,21 +125,10 @@ class _Subset(Gram):
         return self._whole.atoms[self._indices]
 
 
-def gram_and_correlations(
-    atoms: Floats, matrix: Floats | None, signals: Floats, n_jobs: int | None
-) -> tuple[Gram, Floats]:
-    """Both large products of a batch, side by side. The cuts do not depend on ``n_jobs``."""
-    # The Gram matrix costs as much as half its height in signals, which the cuts allow for.
-    bands = _bands(len(signals), atoms.size, tallest=max(len(signals) // 2 + len(atoms) // 4, 128))
-    if len(bands) == 1:
-        return Gram(atoms, matrix, n_jobs=n_jobs), signals @ atoms.T
-    out = np.empty((len(signals), len(atoms)))
-    tasks: list[Callable[[], Any]] = [partial(Gram, atoms, matrix, n_jobs=n_jobs)]
-    tasks += [partial(np.matmul, signals[band], atoms.T, out=out[band]) for band in bands]
-    return _run_products(lambda task: task(), tasks, n_jobs)[0], out
-
-
-def _run_products(product: Callable[[Any], Any], parts: list[Any], n_jobs: int | None) -> list[Any]:
+def run_products(
+    product: Callable[[Any], Any], parts: Iterable[Any], n_jobs: int | None
+) -> list[Any]:
+    """`run_tasks` for work that calls BLAS."""
     return run_tasks(product, parts, min(effective_n_jobs(n_jobs), MOST_BLAS_CALLERS))
 
 
@@ -105,11 +137,11 @@ def _bands(n_rows: int, work_per_row: int, tallest: float = np.inf) -> list[slic
     return [slice(start, start + height) for start in range(0, n_rows, height)]
 
 
-def _self_products(atoms: Floats, n_jobs: int | None = None) -> Floats:
+def self_products(atoms: Floats, n_jobs: int | None = None) -> Floats:
     bands = _bands(len(atoms), atoms.size)
+    out = aligned_empty(len(atoms), len(atoms), dtype=np.float64)
     if len(bands) == 1:
-        return atoms @ atoms.T
-    out = np.empty((len(atoms), len(atoms)))
+        return np.matmul(atoms, atoms.T, out=out)
 
     def fill(band: slice) -> None:
         above = slice(band.start)
@@ -117,5 +149,5 @@ def _self_products(atoms: Floats, n_jobs: int | None = None) -> Floats:
         np.matmul(atoms[band], atoms[above].T, out=out[band, above])
         out[above, band] = out[band, above].T
 
-    _run_products(fill, bands[::-1], n_jobs)
+    run_products(fill, bands[::-1], n_jobs)
     return out

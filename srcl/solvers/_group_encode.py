@@ -11,9 +11,9 @@ from srcl._common.checks import check_integer, check_number
 from srcl._runtime import one_blas_thread
 
 from ._batch import warn_unconverged
-from ._gram import gram_and_correlations
+from ._gram import MOST_FULL_ATOMS, Gram
 from ._group import Groups, solve_sparse_group
-from ._inputs import as_float64, as_real, as_result, check_shape, result_dtype, signals_and_atoms
+from ._inputs import as_float64, as_real, as_result, check_same_features, check_shape, result_dtype
 
 
 def prox_sparse_group_lasso(
@@ -143,12 +143,15 @@ def sparse_group_encode(
     """
     check_number(tol, "tol", minimum=0)
     check_integer(max_iter, "max_iter", minimum=0)
-    signals, atoms, dtype = signals_and_atoms(X, dictionary)
+    given = as_real("X", X, (2,)), as_real("dictionary", dictionary, (2,))
+    check_same_features(*given)
+    signals, atoms = as_float64("X", given[0]), as_float64("dictionary", given[1])
     layout = _layout(groups, group_weights, len(atoms), l1_penalty, group_penalty)
     start = None if init is None else as_float64("init", as_real("init", init, (2,)))
     if start is not None:
         check_shape("init", start, (len(signals), len(atoms)))
-    gram, correlations = gram_and_correlations(atoms, None, signals, n_jobs)
+    gram = Gram(atoms, whole=False)
+    correlations = gram.correlate(signals, n_jobs, fill=len(atoms) <= MOST_FULL_ATOMS)
     solution = solve_sparse_group(
         gram,
         correlations,
@@ -169,7 +172,7 @@ def sparse_group_encode(
             f"{solution.residuals.max():.2g}, and tol is {tol:g}.",
             stacklevel=3,
         )
-    codes = as_result(solution.weights, dtype)
+    codes = as_result(solution.weights, result_dtype(*given))
     return (codes, solution.residuals) if return_residual else codes
 
 

@@ -1,14 +1,15 @@
 """Checks on the arrays that the public solvers take."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from srcl import _core
 
 from ._gram import Floats
 
 # The kernels square products of two such values.
 _SMALLEST, _LARGEST = 1e-70, 1e70
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def as_real(name: str, values: ArrayLike, ndims: tuple[int, ...]) -> NDArray[np.generic]:
@@ -55,9 +56,8 @@ def as_float64(name: str, array: NDArray[np.generic], *, power: int | None = 1) 
 
 
 def _norm(values: Floats) -> float:
-    """One quick pass, which gives NaN or infinity if any value is. vdot warns of neither."""
-    flat = values.ravel(order="K")
-    return math.sqrt(np.vdot(flat, flat))
+    """One quick pass, which gives NaN or infinity if any value is."""
+    return _core.norm(values.ravel(order="K"))
 
 
 def check_shape(name: str, array: NDArray[np.generic], shape: tuple[int, ...]) -> None:
@@ -73,15 +73,12 @@ def as_gram(name: str, array: NDArray[np.generic], n_atoms: int) -> Floats:
     return matrix if matrix.flags.c_contiguous else matrix.T
 
 
-def signals_and_atoms(X: ArrayLike, dictionary: ArrayLike) -> tuple[Floats, Floats, type]:
-    """Both as float64, and the dtype of their codes."""
-    signals, atoms = as_real("X", X, (2,)), as_real("dictionary", dictionary, (2,))
+def check_same_features(signals: NDArray[np.generic], atoms: NDArray[np.generic]) -> None:
     if signals.shape[1] != atoms.shape[1]:
         raise ValueError(
             "dictionary and X have different numbers of features: "
             f"their shapes are {atoms.shape} and {signals.shape}."
         )
-    return as_float64("X", signals), as_float64("dictionary", atoms), result_dtype(signals, atoms)
 
 
 def result_dtype(*arrays: NDArray[np.generic] | None) -> type:
@@ -89,14 +86,16 @@ def result_dtype(*arrays: NDArray[np.generic] | None) -> type:
     return np.float32 if is_single else np.float64
 
 
-def as_result(values: Floats, dtype: type) -> NDArray[np.floating]:
-    if dtype is np.float64 and _norm(values) < math.inf:
-        return values
-    with np.errstate(over="ignore"):
-        result: NDArray[np.floating] = values.astype(dtype, copy=False)
-    if not np.isfinite(result).all():
+def as_result(
+    values: Floats, dtype: type, out: NDArray[np.floating] | None = None
+) -> NDArray[np.floating]:
+    """Convert, into ``out`` if that is given, and refuse what does not fit."""
+    if not _norm(values) < _LARGEST_FLOAT32 and not np.abs(values).max() <= np.finfo(dtype).max:
         raise ValueError(
-            f"The solution does not fit in {result.dtype}. Rescale the input, and check that "
+            f"The solution does not fit in {np.dtype(dtype)}. Rescale the input, and check that "
             "any Gram matrix passed belongs to the same atoms as the correlations."
         )
-    return result
+    if out is None:
+        return values.astype(dtype, copy=False)
+    np.copyto(out, values, casting="same_kind")
+    return out

@@ -10,11 +10,10 @@ from srcl._common.checks import check_choice, check_integer, check_number, check
 from ._gram import Floats
 from ._gram import Gram as SharedGram
 from ._inputs import as_float64, as_gram, as_real, as_result, check_shape, result_dtype
-from ._lars import Rules, noise_of, trace_path
+from ._lars import MOST_ATOMS_ON_ALL, trace_path
+from ._rules import Rules, noise_of
 
 _EPS = np.finfo(float).eps
-# Past this many atoms, one path needs too little of the Gram matrix to compute it whole.
-_MOST_ATOMS_FOR_ONE_PATH = 1500
 
 
 def lars_path(
@@ -108,10 +107,8 @@ def lars_path(
     if products is not None:
         check_shape("Xy", products, (n_features,))
         correlations = as_float64("Xy", products, power=2)
-    if matrix is None:
-        gram = SharedGram(atoms, whole=n_features <= _MOST_ATOMS_FOR_ONE_PATH)
-    else:
-        gram = SharedGram(atoms, as_gram("Gram", matrix, n_features))
+    given = None if matrix is None else as_gram("Gram", matrix, n_features)
+    gram = SharedGram(atoms, given, whole=n_features <= MOST_ATOMS_ON_ALL)
     dtype = result_dtype(design, target, products, matrix)
     result = _path(gram, correlations, n_samples, alpha_min, rules, return_path, dtype)
     return result if return_n_iter else result[:3]

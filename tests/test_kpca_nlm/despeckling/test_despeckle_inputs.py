@@ -13,6 +13,7 @@ from scipy.ndimage import binary_erosion, convolve
 
 from kpca_nlm import Despeckler, denoise_kpca_nlm, despeckle, estimate_speckle, simulate
 from kpca_nlm.despeckling import _steps, _windows
+from srcl._runtime.isa import select
 
 GREY = cyst_scan().noisy.round()
 BOTH_FILTERS = pytest.mark.parametrize("function", [despeckle, denoise_kpca_nlm])
@@ -146,9 +147,9 @@ def test_threads_change_no_bit(isa, shape, options):
     assert_array_equal(results[0], results[2])
 
 
-def test_instruction_sets_agree(isa, monkeypatch):
+def test_instruction_sets_agree(isa):
     result = despeckle(GREY)
-    monkeypatch.setattr("srcl._runtime.isa._selected", "baseline")
+    select("baseline")
     assert_allclose(result, despeckle(GREY), atol=0.02)
 
 

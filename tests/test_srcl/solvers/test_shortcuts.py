@@ -26,7 +26,7 @@ def batch(n_atoms, n_signals, n_features=150):
 def active_set_codes(gram, correlations, penalty, diagonals=None, positive=False, most_atoms=250):
     codes, solved = np.zeros(correlations.shape), np.zeros(len(correlations), np.uint8)
     penalties = np.full(len(codes), float(penalty))
-    _core.LassoSolver(gram, most_atoms, positive).solve(
+    _core.LassoSolver(_core.Products(gram), most_atoms, positive).solve(
         correlations, diagonals, penalties, codes, solved
     )
     return codes, solved.astype(bool)
