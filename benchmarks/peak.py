@@ -71,9 +71,9 @@ def obnlm():
 
 
 def kpca():
-    """9x9 patches go to 8 features. A pair takes 2 for each, 11 to weigh and 10 to add up."""
+    """9x9 patches go to 8 features. A block and shift take 2 for each, 11 to weigh, 10 to add."""
     call = partial(kpca_nlm.denoise_kpca_nlm, generated_scan(SHAPE)[0], h=0.1, kernel="linear")
-    return PIXELS * (9**2 * 8 + pairs(7) * (2 * 8 + 11 + 10)), call
+    return PIXELS * (9**2 * 8 + 15**2 / 4 * (2 * 8 + 11 + 10)), call
 
 
 def main():

@@ -1,4 +1,5 @@
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,25 +80,59 @@ def obnlm_grid_lines(
 def project_patches(
     box: tuple[int, ...],
     guide: NDArray[np.float32],
-    known: NDArray[np.float32],
+    known: NDArray[np.float32] | None,
     taps: NDArray[np.intp],
     kernel: int,
     landmarks: NDArray[np.float32],
     offsets: NDArray[np.float32],
-    tap_weights: NDArray[np.float32],
+    norm_weight: float,
     mixing: NDArray[np.float32],
     features: NDArray[np.float32],
 ) -> None: ...
-def average_features(
+
+class SlidingWindow:
+    def __init__(
+        self,
+        image: NDArray[np.float32],
+        taps: NDArray[np.intp],
+        block: NDArray[np.intp],
+        lines: NDArray[np.intp],
+        n_columns: int,
+        kernel: int,
+        kernel_width: float,
+        n_components: int,
+        n_rows: int,
+        precision: float,
+    ) -> None: ...
+    def restore_row(
+        self, own_line: int, length: int, distance: int, step: int, out: NDArray[np.float32]
+    ) -> None: ...
+
+def neighbour_variation(
+    values: NDArray[Any], is_volume: bool, offset: float, darkest: float, out: NDArray[Any]
+) -> None: ...
+def diffuse(
+    values: NDArray[Any], variation: NDArray[Any], speckle: float, rate: float, out: NDArray[Any]
+) -> None: ...
+def average_blocks(
     box: tuple[int, ...],
     features: NDArray[np.float32],
-    precisions: NDArray[np.float32] | None,
     values: NDArray[np.float32],
     valid: NDArray[np.float32],
     shifts: NDArray[np.intp],
     priors: NDArray[np.float32],
-    block: NDArray[np.intp],
-    own_weight: float,
+    places: NDArray[np.intp],
+    precision: float,
+    out: NDArray[np.float32],
+) -> None: ...
+def average_features(
+    box: tuple[int, ...],
+    features: NDArray[np.float32],
+    precisions: NDArray[np.float32],
+    values: NDArray[np.float32],
+    valid: NDArray[np.float32],
+    shifts: NDArray[np.intp],
+    priors: NDArray[np.float32],
     target: NDArray[np.float32],
 ) -> None: ...
 def sum_blocks(

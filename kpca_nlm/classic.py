@@ -1,4 +1,4 @@
-"""The classic speckle filters, in plain NumPy and SciPy, to compare others with.
+"""The classic speckle filters, to compare others with.
 
 All take pictures or volumes, and model speckle as multiplicative: its standard deviation is
 ``noise`` times the brightness. Brightness is measured from zero, or from the darkest value in an
@@ -21,6 +21,7 @@ from scipy import ndimage
 
 from srcl._common.checks import check_image, check_integer, check_number
 
+from .filters._diffusion import diffuse
 from .filters._range import UnitRange, keep_surround
 
 __all__ = ["frost", "gamma_map", "homomorphic_wavelet", "kuan", "lee", "srad"]
@@ -279,17 +280,16 @@ def srad(
     n_iterations = check_integer(n_iterations, "n_iterations", maximum=100_000)
     time_step = check_number(time_step, "time_step", maximum=1, strict=True)
 
-    def diffuse(values: _Floats) -> _Floats:
-        darkest = _DARKEST_SHARE * np.abs(values).mean()
-        tissue = _neighbour_variation(values, darkest) > _NEGLIGIBLE
-        for _ in range(n_iterations):
-            variation = _neighbour_variation(values, darkest)
-            speckle = _median_or_negligible(variation[tissue])
-            ease = np.minimum(speckle * (1 + speckle) / (speckle**2 + variation), 1)
-            values = values + time_step / (2 * values.ndim) * _inflow(values, ease)
-        return values
-
-    return _filter_brightness(image, diffuse)
+    image = check_image(image)
+    if (levels := UnitRange.of(image)).span == 0:
+        return image.astype(levels.dtype)
+    values, offset = _unit_brightness(image, levels, levels.dtype)
+    darkest = _DARKEST_SHARE * float(np.abs(values + offset).mean(dtype=float))
+    filtered = diffuse(
+        values, n_iterations, time_step, offset=offset, darkest=darkest, negligible=_NEGLIGIBLE
+    )
+    keep_surround(values, filtered)
+    return levels.from_unit(filtered)
 
 
 def homomorphic_wavelet(
@@ -377,11 +377,13 @@ def _typical_deviation(logarithm: _Floats) -> float:
     return math.sqrt(_median_or_negligible(_local_moments(logarithm, 7)[1]))
 
 
-def _unit_brightness(image: NDArray[Any], levels: UnitRange) -> tuple[_Floats, float]:
+def _unit_brightness(
+    image: NDArray[Any], levels: UnitRange, dtype: type[np.floating[Any]] = np.float64
+) -> tuple[_Floats, float]:
     """The image from 0 to 1, and the brightness of its darkest pixel on that scale."""
-    values = levels.to_unit(image, np.float64)
+    values = levels.to_unit(image, dtype)
     darkest = levels.low / levels.span
-    return values, darkest if values.mean() + darkest > 0 else 0.0
+    return values, darkest if values.mean(dtype=float) + darkest > 0 else 0.0
 
 
 def _filter_brightness(image: ArrayLike, smooth: Callable[[_Floats], _Floats]) -> _Result:
@@ -441,22 +443,3 @@ def _median_or_negligible(variation: _Floats) -> float:
     """The median, leaving out flat areas, which hold no speckle."""
     varying = variation[variation > _NEGLIGIBLE]
     return float(np.median(varying)) if varying.size else _NEGLIGIBLE
-
-
-def _neighbour_variation(values: _Floats, darkest: float) -> _Floats:
-    """The squared coefficient of variation of each pixel's nearest neighbours."""
-    cross = ndimage.generate_binary_structure(values.ndim, 1) / (2 * values.ndim)
-    cross[(1,) * values.ndim] = 0
-    mean, square = (ndimage.correlate(a, cross, mode="nearest") for a in (values, values**2))
-    return np.asarray(np.maximum(square - mean**2, 0) / np.maximum(mean, darkest) ** 2)
-
-
-def _inflow(values: _Floats, ease: _Floats) -> _Floats:
-    """What each pixel gains from its neighbours; nothing crosses the border."""
-    inflow = np.zeros_like(values)
-    for axis in range(values.ndim):
-        along, easing, gain = (np.moveaxis(a, axis, 0) for a in (values, ease, inflow))
-        flow = (along[1:] - along[:-1]) * (easing[1:] + easing[:-1]) / 2
-        gain[:-1] += flow
-        gain[1:] -= flow
-    return inflow

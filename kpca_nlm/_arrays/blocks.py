@@ -114,7 +114,8 @@ def rescaled(pixels: NDArray[Any], tissue: NDArray[np.bool_], centre: float, uni
         moved = np.subtract(pixels, centre, dtype=dtype) if centre else pixels
         values = np.divide(moved, unit, dtype=dtype).astype(np.float32, copy=False)
     values.clip(-_LARGEST_VALUE, _LARGEST_VALUE, out=values)
-    np.copyto(values, 0, where=~tissue)
+    if not tissue.all():
+        np.copyto(values, 0, where=~tissue)
     return values
 
 

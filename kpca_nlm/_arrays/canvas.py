@@ -19,6 +19,8 @@ Window = tuple[slice, ...]
 
 _WIDEST_VECTOR = 16
 _TASK_OPERATIONS = 2e8
+# Bands need no overlap, so they are small, and threads end together.
+_BAND_OPERATIONS, _WIDEST_BAND = 2e7, 768
 _SHEET_TILE = (1, 64, 256)
 _VOLUME_TILE = (12, 24, 128)
 
@@ -43,11 +45,11 @@ class Canvas:
     ) -> None:
         self.shape = tuple(shape)
         self.n_jobs = n_jobs
-        pitch = _round_up(shape[2] + margin[2], _WIDEST_VECTOR)
+        pitch = whole_vectors(shape[2] + margin[2])
         self.strides = (pitch * (shape[1] + margin[1]), pitch, 1)
         # A group of shifts reads up to twice the margin away, and a block may hang over the edge.
         guard = 2 * int(np.dot(margin, self.strides)) + _WIDEST_VECTOR * (pitch + 4)
-        self._start = _round_up(guard, _WIDEST_VECTOR)
+        self._start = whole_vectors(guard)
         # Planes a multiple of 4 kB apart would compete for the same cache sets.
         self._length = _round_up(2 * self._start + shape[0] * self.strides[0], 1024) + 112
         largest = self.shape if cost is None else _tile_size(bool(margin[0]), cost)
@@ -56,8 +58,8 @@ class Canvas:
     def planes(self, count: int) -> Plane:
         """Return ``count`` planes of zeros that start on a cache line."""
         planes = aligned_empty(count, self._length)
-        # Clearing a gigabyte in one call would hold up Ctrl-C.
-        run_tasks(lambda plane: plane.fill(0), planes, self.n_jobs)
+        # Clearing a gigabyte in one call would hold up Ctrl-C. NumPy clears bytes fastest.
+        run_tasks(lambda plane: plane.fill(0), planes.view(np.uint8), self.n_jobs)
         return planes
 
     def image(self, plane: Plane) -> Plane:
@@ -72,6 +74,13 @@ class Canvas:
     def positions(self, points: NDArray[np.intp]) -> NDArray[np.intp]:
         """Return the flat position of each (z, y, x) pixel."""
         return self._start + self.offsets(points)
+
+    def bands(self, corner: Any, shape: Sequence[int], steps: Any, cost: int) -> tuple[Tile, ...]:
+        """Return flat tiles for a grid of this shape, with these steps between slices and rows."""
+        strides = (*np.multiply(self.strides[:2], steps).tolist(), 1)
+        width = min(shape[2], _WIDEST_BAND)
+        largest = 1, max(int(_BAND_OPERATIONS / (cost * width)), 1), width
+        return _split(tuple(shape), largest, int(self.positions(corner)), strides)
 
     def keep_tiles(self, wanted: NDArray[np.bool_]) -> None:
         """Drop the tiles that hold no wanted pixel, so that no step runs there."""
@@ -90,7 +99,7 @@ def _split(
     for window in itertools.product(*map(split_evenly, shape, largest, (1, 1, _WIDEST_VECTOR))):
         depth, height, width = (part.stop - part.start for part in window)
         start = sum(part.start * step for part, step in zip(window, strides, strict=True))
-        size = (depth, height, _round_up(width, _WIDEST_VECTOR))
+        size = (depth, height, whole_vectors(width))
         tiles.append(Tile(window, (origin + start, *size, *strides[:2])))
     return tuple(tiles)
 
@@ -107,6 +116,11 @@ def _tile_size(is_volume: bool, cost: int) -> tuple[int, ...]:
     while math.prod(size) * cost > _TASK_OPERATIONS and math.prod(size) > 1024:
         size[int(np.argmax([size[0], size[1], size[2] / 4]))] //= 2
     return tuple(size)
+
+
+def whole_vectors(count: int) -> int:
+    """Round up to a whole number of vectors on any build."""
+    return _round_up(count, _WIDEST_VECTOR)
 
 
 def _round_up(count: int, unit: int) -> int:

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from kpca_nlm import _core
 from kpca_nlm._arrays.blocks import Blocks, spread_out
 from kpca_nlm._arrays.canvas import Canvas, Plane
+from kpca_nlm.despeckling._search import Search, half_window
 from kpca_nlm.filters._basis import Basis, grid_of_taps, linear_basis
-from kpca_nlm.filters._search import Search, half_window
 from srcl._runtime import run_tasks
 
 
@@ -81,7 +81,8 @@ class Averaging:
             partial(np.copyto, canvas.image(valid), tissue),
         )
         run_tasks(operator.call, steps, n_jobs)
-        canvas.run(lambda tile: basis.project(canvas, tile, guide, valid, features))
+        taps = canvas.offsets(basis.taps)
+        canvas.run(lambda tile: basis.project(tile, taps, guide, valid, features))
         canvas.run(lambda tile: search.average(tile, features, guide, valid, result, precisions))
         return canvas.image(result)
 
@@ -100,7 +101,7 @@ def _fit_basis(blocks: Blocks) -> Basis:
     # The estimate is smoother than these raw patches, and a scan may show little but speckle.
     covariance += 4 * np.exp(-((_PATCH[:, None] - _PATCH) ** 2).sum(-1) / 18)
     weights = np.exp(-(_PATCH**2).sum(1) / 8)
-    return linear_basis(_PATCH, covariance, weights / weights.sum(), _N_COMPONENTS, gain=1)
+    return linear_basis(_PATCH, covariance, weights / weights.sum(), _N_COMPONENTS)
 
 
 def _gaussian_search(sigmas: NDArray[np.float64], frame_radius: int, count: int) -> Search:

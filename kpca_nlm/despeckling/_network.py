@@ -103,7 +103,9 @@ class _Layers:
     def __init__(self, tissue: NDArray[np.bool_], level: Plane, crew: _core.Crew) -> None:
         self._crew = crew
         margins = [(0, -length % (_SITE << _DEPTHS)) for length in tissue.shape]
-        used, level = np.pad(tissue, margins), np.pad(level, margins)
+        used = tissue
+        if np.any(margins):
+            used, level = np.pad(tissue, margins), np.pad(level, margins)
         self._used, self._levels, self._bands, shapes, spare = [], [], [], [], 0
         for depth in range(_DEPTHS):
             used = (used[::2] | used[1::2]).view(np.uint16) != 0

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kpca_nlm import _core
-from kpca_nlm._arrays.canvas import Canvas, Plane, Tile
+from kpca_nlm._arrays.canvas import Plane, Tile
 
 KERNELS = ("linear", "rbf", "polynomial")
-_LANDMARKS = 64
+# On generated scenes, 8 components from 20 landmarks lose under 0.05 dB against those from 64.
+_FEWEST_LANDMARKS, _LANDMARKS_PER_COMPONENT, _MOST_LANDMARKS = 20, 2, 64
 _LLOYD_STEPS = 4
 # Kernel values are float32, so weaker directions among the landmarks hold only rounding.
 _WEAKEST_DIRECTION = 1e-5
@@ -36,13 +37,13 @@ class Kernel:
         return cls(name, max(2 * float(np.median(distances)), float(distances.mean()), 1e-12))
 
     def __call__(self, left: Matrix, right: Matrix) -> Matrix:
-        """Return the kernel between the rows of two matrices, or of two stacks of them."""
-        products = left @ right.swapaxes(-1, -2)
+        """Return the kernel between the rows of two matrices."""
+        products = left @ right.T
         if self.name == "linear":
             return products
         if self.name == "polynomial":
             return self.width / 2 * (1 + products / self.width) ** 2
-        norms = (left**2).sum(-1)[..., :, None] + (right**2).sum(-1)[..., None, :]
+        norms = np.vecdot(left, left)[:, None] + np.vecdot(right, right)
         return self.width * np.exp(np.minimum(products - norms / 2, 0) / self.width)
 
 
@@ -55,39 +56,44 @@ class Basis:
     kernel: str
     landmarks: Plane
     offsets: Plane
-    tap_weights: Plane
+    norm_weight: float
     mixing: Plane
 
+    @property
+    def cost(self) -> int:
+        """The multiplications for each pixel."""
+        return self.landmarks.size + self.mixing.size
+
     def project(
-        self, canvas: Canvas, tile: Tile, guide: Plane, known: Plane, features: Plane
+        self, tile: Tile, taps: NDArray[np.intp], guide: Plane, known: Plane | None, features: Plane
     ) -> None:
-        """Write the components of the patches of one tile."""
+        """Write the components of the patches of one tile, whose taps have these flat offsets."""
         _core.project_patches(
             tile.box,
             guide,
             known,
-            canvas.offsets(self.taps),
+            taps,
             KERNELS.index(self.kernel),
             self.landmarks,
             self.offsets,
-            self.tap_weights,
+            self.norm_weight,
             self.mixing,
             features[: self.n_components],
         )
 
 
 def linear_basis(
-    taps: NDArray[np.intp], covariance: Matrix, weights: Matrix, n_components: int, gain: float
+    taps: NDArray[np.intp], covariance: Matrix, weights: Matrix, n_components: int
 ) -> Basis:
-    """Fit the linear kernel. Squared feature distance is ``gain**2`` times the weighted one."""
+    """Fit the linear kernel. Squared feature distance is the weighted one."""
     root = np.sqrt(weights)
     axes = _leading_axes(covariance * np.outer(root, root), n_components)
-    landmarks = _padded(gain * axes * root)
-    return Basis(taps, len(axes), "linear", landmarks, _NOTHING[0], _NOTHING[0], _NOTHING)
+    landmarks = _padded(axes * root)
+    return Basis(taps, len(axes), "linear", landmarks, _NOTHING[0], 0.0, _NOTHING)
 
 
 def fit_basis(
-    taps: NDArray[np.intp], patches: Matrix, kernel: Kernel, n_components: int | None, gain: float
+    taps: NDArray[np.intp], patches: Matrix, kernel: Kernel, n_components: int | None
 ) -> Basis:
     """Fit any kernel to centred patches that are divided by the root of their size.
 
@@ -96,14 +102,16 @@ def fit_basis(
     size = len(taps)
     if kernel.name == "linear":
         weights = np.full(size, 1 / size)
-        return linear_basis(taps, _covariance(patches), weights, n_components or size, gain)
-    landmarks = _k_means(patches, max(_LANDMARKS, n_components or 0))
+        return linear_basis(taps, _covariance(patches), weights, n_components or size)
+    wanted = n_components or _MOST_LANDMARKS
+    usual = min(max(_LANDMARKS_PER_COMPONENT * wanted, _FEWEST_LANDMARKS), _MOST_LANDMARKS)
+    landmarks = _k_means(patches, max(usual, wanted))
     strengths, directions = np.linalg.eigh(kernel(landmarks, landmarks))
     kept = strengths > _WEAKEST_DIRECTION * strengths[-1]
     whitening = directions[:, kept] / np.sqrt(strengths[kept])
     mapped = kernel(patches, landmarks) @ whitening
     axes = _leading_axes(_covariance(mapped), n_components or len(landmarks))
-    mixing = gain * kernel.width * axes @ whitening.T
+    mixing = kernel.width * axes @ whitening.T
     if kernel.name == "rbf":
         rate = math.log2(math.e) / kernel.width
         offsets = -rate / 2 * (landmarks**2).sum(1)
@@ -115,7 +123,7 @@ def fit_basis(
         kernel.name,
         _padded(landmarks * rate / math.sqrt(size)),
         _padded(offsets),
-        np.full(size, rate / (2 * size), np.float32),
+        rate / (2 * size),
         _padded(_padded(mixing.T).T),
     )
 
@@ -136,17 +144,18 @@ def _leading_axes(covariance: Matrix, count: int) -> Matrix:
 
 
 def _k_means(points: Matrix, count: int) -> Matrix:
-    if len(points) <= count:
+    if len(points) <= max(count, _MOST_LANDMARKS):
         return points
     # Starting from every level of brightness needs no seed, and misses no kind of tissue.
     order = np.argsort(points.sum(1), kind="stable")
     centres = points[order[np.linspace(0, len(points) - 1, count).astype(int)]]
+    points, centres = points.astype(np.float32), centres.astype(np.float32)
     for _ in range(_LLOYD_STEPS):
-        nearest = ((centres**2).sum(1) - 2 * points @ centres.T).argmin(1)
-        members = (nearest == np.arange(count)[:, None]).astype(float)
-        sizes = members.sum(1, keepdims=True)
+        nearest = (points @ centres.T.copy() - np.vecdot(centres, centres) / 2).argmax(1)
+        members = np.eye(count, dtype=np.float32)[nearest].T
+        sizes = np.bincount(nearest, minlength=count)[:, None].astype(np.float32)
         centres = np.where(sizes > 0, members @ points / np.maximum(sizes, 1), centres)
-    return centres
+    return centres.astype(float)
 
 
 def _padded(rows: NDArray[Any]) -> Plane:

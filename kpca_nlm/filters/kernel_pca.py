@@ -10,14 +10,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
 from kpca_nlm._arrays.blocks import outlier_bounds, spread_out, within
-from kpca_nlm._arrays.canvas import Canvas
-from kpca_nlm.filters._basis import KERNELS, Basis, Kernel, Matrix, fit_basis, grid_of_taps
+from kpca_nlm.filters._basis import KERNELS, Kernel, Matrix, fit_basis, grid_of_taps
+from kpca_nlm.filters._blocks import BlockGrid
 from kpca_nlm.filters._range import UnitRange, finite_range, keep_surround
-from kpca_nlm.filters._search import Search, half_window
+from kpca_nlm.filters._shared_basis import average_with_basis
 from kpca_nlm.filters._window_basis import average_by_windows
 from kpca_nlm.speckle import estimate_speckle
 from srcl._common.checks import check_choice, check_image, check_integer, check_number
-from srcl._runtime import effective_n_jobs
+from srcl._runtime import effective_n_jobs, one_blas_thread, same_threads
 
 __all__ = ["default_h", "denoise_kpca_nlm"]
 
@@ -26,13 +26,15 @@ _PATCH_SIZE = {2: (9, 31), 3: (5, 9)}
 _PATCH_DISTANCE = {2: (7, 50), 3: (3, 10)}
 _MOST_COMPONENTS = 512
 _LARGEST_WINDOW_BASIS = 1400
-_SAMPLE_PATCHES = 1500
+_SAMPLE_PATCHES = 1000
 _OUTLIER_SPANS = 1000
 _H_PER_NOISE = 1.3
 # As shares of the image's range. Float32 cannot tell patches apart that are closer than the first.
 _H_BOUNDS = (1e-9, 1e9)
 
 
+@one_blas_thread()
+@same_threads()
 def denoise_kpca_nlm(
     image: ArrayLike,
     patch_size: int | None = None,
@@ -64,14 +66,14 @@ def denoise_kpca_nlm(
         In the image's units; larger smooths more. None takes `default_h`.
     n_components : int or None, default=8
         How many components to keep, up to 512; None keeps all. A shared basis has at most as
-        many as a patch has pixels (linear), or as it has landmarks, ``max(64, n_components)``.
+        many as a patch has pixels (linear), or as it has landmarks, which for None is 64.
     kernel : {"rbf", "polynomial", "linear"}, default="rbf"
         The kernel between patches. The polynomial has degree 2.
     basis : {"shared", "window"}, default="shared"
-        One basis for the image, or one for each search window, which is thousands of times
+        One basis for the image, or one for each search window, which is a hundred times
         slower, and takes windows of up to 1,400 pixels.
     blockwise : bool, default=True
-        Let each comparison restore a block 3 pixels wide, and not only its centre.
+        Restore a block 3 pixels wide at every second pixel, and not each pixel alone.
     n_jobs : int, optional
         Threads: None is one, and -1 all cores. The result does not depend on it.
 
@@ -108,35 +110,23 @@ def denoise_kpca_nlm(
         return array.astype(levels.dtype)
 
     values = levels.to_unit(confined, np.float32).reshape(_sides(array))
-    width = (
-        _estimate_h(values, reach, n_components) if h is None else levels.scaled(h) / levels.span
-    )
-    width = min(max(width, _H_BOUNDS[0]), _H_BOUNDS[1])
-    padded = np.pad(values, [(r, r) for r in reach], "reflect")
-    patches = sliding_window_view(padded, tuple(2 * reach + 1))
-    picked = np.unravel_index(spread_out(values.size, _SAMPLE_PATCHES), values.shape)
-    mean = float(values.mean(dtype=float))
-    sample = patches[picked].reshape(len(picked[0]), -1).astype(float) - mean
-    sample /= math.sqrt(sample.shape[1])
+    mean = np.float32(values.mean(dtype=float))
+    centred, grid = values - mean, BlockGrid.of(values.shape, blockwise)
+
+    def find_h() -> float:
+        given = None if h is None else levels.scaled(h) / levels.span
+        width = _estimate_h(values, reach, n_components) if given is None else given
+        return min(max(width, _H_BOUNDS[0]), _H_BOUNDS[1])
+
+    sample = _sample_patches(centred, reach)
     similarity = Kernel.for_patches(kernel, sample)
-    result: NDArray[Any]
     if basis == "window":
-        result = average_by_windows(
-            values.astype(float),
-            patches,
-            similarity,
-            n_components,
-            distance,
-            width,
-            blockwise,
-            n_jobs,
-        )
+        settings = reach, similarity, n_components, distance, find_h()
+        result = average_by_windows(centred, *settings, grid, n_jobs)
     else:
-        gain = math.sqrt(math.log2(math.e)) / width
-        shared = fit_basis(grid_of_taps(reach), sample, similarity, n_components, gain)
-        shifts = half_window(np.minimum(distance, np.array(values.shape) - 1))
-        search = Search.of(shifts, block=[int(blockwise and n > 1) for n in values.shape])
-        result = _average_on_canvas(padded - np.float32(mean), shared, search, n_jobs) + mean
+        shared = fit_basis(grid_of_taps(reach), sample, similarity, n_components)
+        result = average_with_basis(centred, shared, distance, find_h, grid, n_jobs)
+    result = np.add(result, mean, out=centred)
     keep_surround(values, result)
     result = levels.from_unit(result).reshape(array.shape)
     if confined is not array:
@@ -222,6 +212,14 @@ def _check_window(shape: tuple[int, ...], distance: int) -> None:
         )
 
 
+def _sample_patches(values: NDArray[Any], reach: NDArray[np.intp]) -> Matrix:
+    """Return patches from all over the image, divided by the root of their size."""
+    patches = sliding_window_view(np.pad(values, reach[:, None], "reflect"), tuple(2 * reach + 1))
+    picked = np.unravel_index(spread_out(values.size, _SAMPLE_PATCHES), values.shape)
+    sample = patches[picked].reshape(len(picked[0]), -1)
+    return np.divide(sample, math.sqrt(sample.shape[1]), dtype=float)
+
+
 def _estimate_h(values: NDArray[Any], reach: NDArray[np.intp], n_components: int | None) -> float:
     """Return a multiple of the speckle that this many components can hold at most."""
     speckle = estimate_speckle(values)
@@ -231,20 +229,3 @@ def _estimate_h(values: NDArray[Any], reach: NDArray[np.intp], n_components: int
         shares = np.outer(shares, np.linalg.eigvalsh(0.5 ** ((2 * lags / grain) ** 2))).ravel()
     held = np.sort(shares)[::-1][:n_components].sum() / shares.sum()
     return _H_PER_NOISE * speckle.level * math.sqrt(held)
-
-
-def _average_on_canvas(
-    padded: NDArray[np.float32], basis: Basis, search: Search, n_jobs: int | None
-) -> NDArray[np.float32]:
-    """Patches may read the padding, but only the image's own pixels are averaged."""
-    border = basis.taps.max(0)
-    inside = tuple(slice(r, n - r) for r, n in zip(border, padded.shape, strict=True))
-    cost = len(search.shifts) * (basis.n_components + 12) + basis.landmarks.size + basis.mixing.size
-    canvas = Canvas(padded.shape, np.maximum(search.reach, border), n_jobs, cost)
-    planes = canvas.planes(5 + basis.n_components)
-    (guide, known, values, valid, result), features = planes[:5], planes[5:]
-    canvas.image(guide)[...], canvas.image(known)[...] = padded, 1
-    canvas.image(values)[inside], canvas.image(valid)[inside] = padded[inside], 1
-    canvas.run(lambda tile: basis.project(canvas, tile, guide, known, features))
-    canvas.run(lambda tile: search.average(tile, features, values, valid, result))
-    return canvas.image(result)[inside]

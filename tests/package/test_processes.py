@@ -25,6 +25,7 @@ def calls(side):
     groups = np.arange(side) % 3
     return {
         "lars": partial(srcl.sparse_encode, signals, atoms, alpha=0.1),
+        "omp": partial(srcl.sparse_encode, signals, atoms, algorithm="omp", n_nonzero_coefs=4),
         "group": partial(
             srcl.sparse_group_encode, signals, atoms, groups, l1_penalty=0.1, group_penalty=0.1
         ),
@@ -32,6 +33,7 @@ def calls(side):
         "classic": partial(kpca_nlm.denoise_nl_means, image, 5, 6, 0.5, False),
         "obnlm": partial(kpca_nlm.denoise_obnlm, image, 5, 6, 0.5),
         "kpca": partial(kpca_nlm.denoise_kpca_nlm, image, 3, 2, 0.5, kernel="linear"),
+        "window": partial(kpca_nlm.denoise_kpca_nlm, image[:4], 3, 2, 0.5, basis="window"),
         "despeckle": partial(kpca_nlm.despeckle, image),
     }
 
@@ -63,6 +65,10 @@ def test_calls_after_fork_give_the_same_bits():
 
 # Each would run for a minute or more.
 LONG_CALLS = {
+    "omp": "srcl.sparse_encode(noise(4, 3000), noise(9000, 3000), algorithm='omp',"
+    " n_nonzero_coefs=2500, n_jobs=n)",
+    "window": "kpca_nlm.denoise_kpca_nlm(noise(40, 9000), 9, 18, 1, basis='window', n_jobs=n)",
+    "srad": "kpca_nlm.classic.srad(noise(900, 900), 100_000)",
     "lars": "srcl.sparse_encode(noise(3000, 700), noise(900, 700), alpha=0.01, n_jobs=n)",
     "group": "srcl.sparse_group_encode(noise(3000, 700), noise(900, 700), np.arange(900) % 9,"
     " l1_penalty=0.01, group_penalty=0.01, n_jobs=n)",

@@ -68,6 +68,31 @@ def test_window_filter_matches_its_twin(denoise, one_pixel, shape):
     assert_allclose(denoise(image, 5, noise=NOISE), expected, atol=1e-3)
 
 
+def srad_twin(image, n_iterations, time_step):
+    def neighbours(array):
+        padded, axes = np.pad(array, 1, "edge"), range(array.ndim)
+        inner = (slice(1, -1),) * array.ndim
+        return np.array([np.roll(padded, step, axis)[inner] for axis in axes for step in (1, -1)])
+
+    darkest, tissue = 0.05 * image.mean(), neighbours(image).var(0) > 0
+    for _ in range(n_iterations):
+        q = neighbours(image).var(0) / np.maximum(neighbours(image).mean(0), darkest) ** 2
+        q0 = np.median(q[tissue & (q > 1e-14)])
+        c = np.minimum(1 / (1 + (q - q0) / (q0 * (1 + q0))), 1)
+        image = image + time_step * ((neighbours(c) + c) / 2 * (neighbours(image) - image)).mean(0)
+    return image
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+@pytest.mark.parametrize("shape", [(13, 37), (1, 9), (9, 1), (4, 5, 21), (1, 6, 7), (5, 4, 2)])
+def test_srad_matches_its_twin(isa, shape, dtype, tolerance):
+    image = np.random.default_rng(0).rayleigh(30, shape).astype(dtype)
+    image[..., 20:] = 60
+    result = classic.srad(image, 6)
+    assert result.dtype == dtype
+    assert_allclose(result, srad_twin(image.astype(float), 6, 0.8), rtol=tolerance)
+
+
 def test_srad_matches_the_form_with_gradient_and_laplacian():
     image = expected = speckled(12, 15)
     sides = [np.s_[:-2, 1:-1], np.s_[2:, 1:-1], np.s_[1:-1, :-2], np.s_[1:-1, 2:]]

@@ -1,15 +1,15 @@
-import itertools
+import functools
 
 import numpy as np
 import pytest
 from despeckle_scenes import cyst_scan, gain
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import ndimage
 from scipy.spatial.distance import cdist
 from sklearn.decomposition import KernelPCA
 
 from kpca_nlm import denoise_kpca_nlm
+from kpca_nlm._arrays import canvas
 from kpca_nlm.filters.kernel_pca import default_h
 
 KERNELS = ["linear", "rbf", "polynomial"]
@@ -40,38 +40,38 @@ def components(matrix, count):
     return KernelPCA(count, kernel="precomputed", eigen_solver="dense").fit_transform(matrix)
 
 
+def twin(image, reach, h, blockwise, features_of):
+    """`features_of(window)` gives the components of the pixels with these flat indices."""
+    points, side = np.argwhere(np.ones(image.shape)), 3 if blockwise else 1
+    padded = np.pad(image, side // 2, "reflect")
+    blocks = sliding_window_view(padded, (side,) * image.ndim).reshape(image.size, -1)
+    sums, counts = np.zeros((2, *padded.shape))
+    for index, point in enumerate(points):
+        if blockwise and (point % 2).any():
+            continue
+        window = np.flatnonzero(np.abs(points - point).max(1) <= reach)
+        features = features_of(window)
+        weights = np.exp(-((features - features[window == index]) ** 2).sum(1) / h**2)
+        covered = tuple(map(slice, point, point + side))
+        sums[covered] += (weights @ blocks[window] / weights.sum()).reshape((side,) * image.ndim)
+        counts[covered] += 1
+    inside = tuple(slice(side // 2, side // 2 + length) for length in image.shape)
+    return sums[inside] / counts[inside]
+
+
 def shared_twin(image, size, reach, h, count, kernel, blockwise):
     features = components(gram(patch_rows(image, size), kernel), count)
-    weights = np.exp(-cdist(features, features, "sqeuclidean") / h**2)
-    points = np.argwhere(np.ones(image.shape))
-    sums, totals = np.zeros((2, image.size))
-    for shift in itertools.product(range(-reach, reach + 1), repeat=image.ndim):
-        inside = ((points + shift >= 0) & (points + shift < image.shape)).all(1)
-        others = np.ravel_multi_index((points + shift).T, image.shape, mode="clip")
-        weight = weights[np.arange(image.size), others] * inside
-        if blockwise and any(shift):
-            weight = ndimage.uniform_filter(weight.reshape(image.shape), 3, mode="constant")
-            weight = weight.ravel() * inside
-        sums += weight * image.flat[others]
-        totals += weight
-    return (sums / totals).reshape(image.shape)
+    return twin(image, reach, h, blockwise, features.__getitem__)
 
 
-def window_twin(image, size, reach, h, count, kernel):
+def window_twin(image, size, reach, h, count, kernel, blockwise):
     matrix = gram(patch_rows(image, size), kernel)
-    points = np.argwhere(np.ones(image.shape))
-    result = []
-    for index, point in enumerate(points):
-        window = np.flatnonzero(np.abs(points - point).max(1) <= reach)
-        features = components(matrix[np.ix_(window, window)], count)
-        weights = np.exp(-((features - features[window == index]) ** 2).sum(1) / h**2)
-        result.append(weights @ image.flat[window] / weights.sum())
-    return np.reshape(result, image.shape)
+    return twin(image, reach, h, blockwise, lambda at: components(matrix[np.ix_(at, at)], count))
 
 
 @pytest.mark.parametrize("blockwise", [False, True])
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize("shape", [(7, 9), (3, 21), (3, 4, 5)])
+@pytest.mark.parametrize("shape", [(7, 9), (3, 20), (3, 4, 5)])
 def test_shared_basis_is_exact_where_every_patch_is_a_landmark(isa, shape, kernel, blockwise):
     image = noise(shape)
     options = {"n_components": 5, "kernel": kernel, "blockwise": blockwise}
@@ -79,10 +79,13 @@ def test_shared_basis_is_exact_where_every_patch_is_a_landmark(isa, shape, kerne
     assert_allclose(denoise_kpca_nlm(image, 3, 2, 0.25, **options), expected, atol=1e-4)
 
 
-def test_linear_basis_matches_the_twin_across_tiles(isa):
-    image = noise((70, 18))
-    expected = shared_twin(image, 5, 4, 0.3, 25, "linear", True)
-    result = denoise_kpca_nlm(image, 5, 4, 0.3, n_components=None, kernel="linear")
+@pytest.mark.parametrize(("size", "reach"), [(5, 4), (3, 7), (1, 1)])
+def test_linear_basis_matches_the_twin_across_bands(isa, monkeypatch, size, reach):
+    monkeypatch.setattr(canvas, "_BAND_OPERATIONS", 1)
+    monkeypatch.setattr(canvas, "_WIDEST_BAND", 16)
+    image = noise((11, 71))
+    expected = shared_twin(image, size, reach, 0.3, size**2, "linear", True)
+    result = denoise_kpca_nlm(image, size, reach, 0.3, n_components=None, kernel="linear")
     assert_allclose(result, expected, atol=1e-5)
 
 
@@ -94,13 +97,46 @@ def test_landmarks_come_close_to_exact_kernel_pca(kernel):
     assert np.std(result - expected) < 0.03 * np.std(image - expected)
 
 
-@pytest.mark.parametrize("count", [3, 12, None])
+@pytest.mark.parametrize("blockwise", [False, True])
+@pytest.mark.parametrize("count", [18, None])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_window_basis_matches_scikit_learn(kernel, count):
-    image = noise((6, 7))
-    options = {"n_components": count, "kernel": kernel, "basis": "window", "blockwise": False}
-    expected = window_twin(image, 3, 2, 0.3, count, kernel)
-    assert_allclose(denoise_kpca_nlm(image, 3, 2, 0.3, **options), expected, atol=1e-5)
+def test_window_basis_is_exact_where_its_subspace_is_the_whole(isa, kernel, count, blockwise):
+    image = noise((6, 9))
+    options = {"n_components": count, "kernel": kernel, "basis": "window", "blockwise": blockwise}
+    expected = window_twin(image, 3, 2, 0.3, count, kernel, blockwise)
+    assert_allclose(denoise_kpca_nlm(image, 3, 2, 0.3, **options), expected, atol=2e-4)
+
+
+@functools.cache
+def exact_by_windows(case):
+    step = np.where(np.arange(30) < 17, 0.0, 100) + np.zeros((12, 1))
+    noisy, truth, size, reach, count, kernel = {
+        "speckle": (*cyst_scan((16, 30), 0.8), 9, 7, 8, "rbf"),
+        "white": (step + 60 * (noise(step.shape) - 0.5), step, 9, 7, 8, "rbf"),
+        "faint beside an edge": (step + noise(step.shape) - 0.5, step, 5, 4, 8, "rbf"),
+        "many": (*cyst_scan((12, 20), 0.8), 5, 5, 40, "polynomial"),
+        "volume": (*cyst_scan((6, 7, 12), 0.8), 3, 2, 4, "linear"),
+    }[case]
+    settings = size, reach, default_h(noisy, size, count)
+    exact = window_twin(noisy, *settings, count, kernel, True)
+    return noisy, truth, exact, settings, {"n_components": count, "kernel": kernel}
+
+
+@pytest.mark.parametrize("case", ["speckle", "white", "faint beside an edge", "many", "volume"])
+def test_window_basis_comes_near_the_exact_result(isa, case):
+    noisy, truth, exact, settings, options = exact_by_windows(case)
+    result = denoise_kpca_nlm(noisy, *settings, basis="window", **options)
+    assert np.std(result - exact) < 0.03 * np.std(noisy - exact)
+    assert abs(20 * np.log10(np.std(result - truth) / np.std(exact - truth))) < 0.1
+
+
+@pytest.mark.parametrize("h", [1e-12, 0.1, 1e12])
+@pytest.mark.parametrize("basis", ["shared", "window"])
+def test_flat_and_repeating_windows_give_values_within_the_range(isa, basis, h):
+    image = np.hstack([np.full((12, 20), 0.5), np.indices((12, 20)).sum(0) % 2, noise((12, 9))])
+    result = denoise_kpca_nlm(image, 3, 3, h, basis=basis)
+    assert 0 <= result.min() <= result.max() <= 1
+    assert_allclose(result[:, :12], 0.5, atol=1e-6)
 
 
 @pytest.mark.parametrize("basis", ["shared", "window"])

@@ -21,28 +21,20 @@ class Search:
 
     shifts: NDArray[np.intp]
     priors: Plane
-    block: NDArray[np.intp]
-    own_weight: float
 
     @classmethod
-    def of(
-        cls,
-        shifts: NDArray[np.intp],
-        priors: Any = 0.0,
-        block: Any = (0, 0, 0),
-    ) -> Search:
+    def of(cls, shifts: NDArray[np.intp], priors: Any) -> Search:
         """Fill up the last group of four shifts with ones that weigh nothing."""
         count = len(shifts)
         padded = shifts[np.minimum(np.arange(count + -count % 4), count - 1)]
         exponents = np.full(len(padded), _NO_WEIGHT, np.float32)
         exponents[:count] = priors
-        own_weight = 3.0 ** int(np.count_nonzero(block))
-        return cls(padded, exponents, np.array(block, np.intp), own_weight)
+        return cls(padded, exponents)
 
     @property
     def reach(self) -> NDArray[np.intp]:
         """How far from a pixel features are read, along each axis."""
-        return np.abs(self.shifts).max(0, initial=0) + self.block
+        return np.asarray(np.abs(self.shifts).max(0, initial=0))
 
     def average(
         self,
@@ -51,20 +43,11 @@ class Search:
         values: Plane,
         valid: Plane,
         target: Plane,
-        precisions: Plane | None = None,
+        precisions: Plane,
     ) -> None:
         """Write the weighted means of one tile."""
         _core.average_features(
-            tile.box,
-            features,
-            precisions,
-            values,
-            valid,
-            self.shifts,
-            self.priors,
-            self.block,
-            self.own_weight,
-            target,
+            tile.box, features, precisions, values, valid, self.shifts, self.priors, target
         )
 
 
