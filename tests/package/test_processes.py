@@ -65,8 +65,8 @@ def test_calls_after_fork_give_the_same_bits():
 
 # Each would run for a minute or more.
 LONG_CALLS = {
-    "omp": "srcl.sparse_encode(noise(4, 3000), noise(9000, 3000), algorithm='omp',"
-    " n_nonzero_coefs=2500, n_jobs=n)",
+    "omp": "srcl.sparse_encode(noise(9, 2500) ** 2, noise(4000, 2500), algorithm='omp',"
+    " n_nonzero_coefs=2400, n_jobs=n)",
     "window": "kpca_nlm.denoise_kpca_nlm(noise(40, 9000), 9, 18, 1, basis='window', n_jobs=n)",
     "srad": "kpca_nlm.classic.srad(noise(900, 900), 100_000)",
     "lars": "srcl.sparse_encode(noise(3000, 700), noise(900, 700), alpha=0.01, n_jobs=n)",
