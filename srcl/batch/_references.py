@@ -23,6 +23,7 @@ from srcl.batch._measurements import as_json, from_json, in_parts, input_keys, m
 from srcl.batch._models import OpenModel, suit_options
 from srcl.batch._reviewed_references import holds_model_grades, read_reviewed
 from srcl.features import DiscFeatures, EmbeddingFeatures, Measurement
+from srcl.features._embedding import full_name
 from srcl.grading.image_grader import ImageGrader
 from srcl.grading.tasks import TASKS
 from srcl.io.models._file import fingerprint
@@ -79,7 +80,7 @@ class ReferenceTable:
             raise ValueError("--framing goes with --task disc.")
         if encoder is not None and task != "embedding":
             raise ValueError("--encoder goes with --task embedding.")
-        features: Any = None if encoder is None else EmbeddingFeatures(encoder)
+        features: Any = None if encoder is None else EmbeddingFeatures(full_name(encoder))
         features = features if framing is None else DiscFeatures(framing=framing)
         classes: Any = options.classes
         grader = ImageGrader(task, features=features, classes=classes, random_state=seed)

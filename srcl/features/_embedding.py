@@ -45,7 +45,7 @@ class EmbeddingFeatures(ImageFeatures):
     Attributes
     ----------
     encoder_ : str
-        The name on the hub, or the folder's absolute path.
+        The name on the hub, or the folder's full path, with ``~`` for the home folder.
     digest_ : str
         The SHA-256 digest of the weights. No others are accepted afterwards.
     size_ : int
@@ -93,7 +93,7 @@ class EmbeddingFeatures(ImageFeatures):
         -------
         self
         """
-        name = self._named if encoder is None else _full_name(encoder)
+        name = self._named if encoder is None else full_name(encoder)
         self._open(name)
         self._named = name
         return self
@@ -111,7 +111,7 @@ class EmbeddingFeatures(ImageFeatures):
         return encoder
 
     def _learn(self, sources: Inputs, n_jobs: int | None) -> None:
-        name = _full_name(self.encoder)
+        name = full_name(self.encoder)
         encoder = open_encoder(name, may_download=True)
         self.encoder_, self.digest_, self._named = name, encoder.digest, name
         self.size_, self.mean_, self.std_ = encoder.size, encoder.mean, encoder.std
@@ -153,11 +153,15 @@ class EmbeddingFeatures(ImageFeatures):
         return Measurement(prepared, box=whole_pixels(box), framing=framing)
 
 
-def _full_name(encoder: str | os.PathLike[str]) -> str:
+def full_name(encoder: str | os.PathLike[str]) -> str:
+    """Return a name that holds in any working folder, and tells no user's name to a model file."""
     if not isinstance(encoder, str | os.PathLike) or not os.fspath(encoder):
         raise ValueError(f"encoder must be a folder or a name on the hub, not {encoder!r}.")
     is_local = not isinstance(encoder, str) or os.path.exists(os.path.expanduser(encoder))
-    return str(Path(encoder).expanduser().absolute() if is_local else encoder)
+    if not is_local:
+        return str(encoder)
+    folder, home = Path(encoder).expanduser().absolute(), Path.home()
+    return str("~" / folder.relative_to(home) if folder.is_relative_to(home) else folder)
 
 
 def _pool(encoder: Encoder, pictures: NDArray[np.float32]) -> list[NDArray[np.float32]]:

@@ -89,7 +89,8 @@ def open_encoder(name: str, *, may_download: bool) -> Encoder:
     for module in ("torch", "transformers"):
         require(module, "'srcl[torch]'", "The task embedding")
     with _loading:
-        folder = Path(name) if Path(name).is_dir() else _from_hub(name, may_download)
+        folder = Path(name).expanduser()
+        folder = folder if folder.is_dir() else _from_hub(name, may_download)
         if not (files := _weight_files(folder)) or not (folder / _CONFIG).is_file():
             raise ValueError(_lacks_files(name))
         try:

@@ -139,6 +139,16 @@ def test_an_encoder_that_moved_is_named_with_the_option(joints, encoder):
     assert "other weights" in run("grade", "m.srcl", "new", "--encoder", other, status=None).stderr
 
 
+def test_a_model_does_not_tell_where_the_home_folder_is(joints, encoder, monkeypatch):
+    home = joints / "a user's name"
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(home))
+    folder = shutil.copytree(encoder, home / "encoder")
+    run("fit", "t.csv", "--task", "embedding", "--encoder", folder, "-o", "m.srcl")
+    assert home.name not in str(vars(srcl.load("m.srcl").features_))
+    assert len(run("grade", "m.srcl", "new").stdout.splitlines()) > len(NEW_IMAGES)
+
+
 def test_other_tasks_refuse_an_encoder(study):
     fit = run("fit", "t.csv", "--task", "texture", "--encoder", "a", "-o", "n.srcl", status=None)
     assert "--encoder goes with --task embedding" in fit.stderr
