@@ -29,7 +29,8 @@ from kpca_nlm import (
     metrics,
     simulate,
 )
-from kpca_nlm._comparison import FILTERS, Bench, Figures, Image
+from kpca_nlm._comparison import Bench, Figures, Image, untuned
+from kpca_nlm._methods import METHODS
 
 Denoiser = Callable[[Image], Image]
 Dial = Callable[[Bench, Image, float], Image]
@@ -42,6 +43,7 @@ PUBLISHED = {
     "NLM": (62.15, 47.92, 38.72),
     "OBNLM": (64.13, 53.12, 42.13),
 }
+CROP = 224
 EDGE_WIDTHS = (2.0, 4.0)
 DIAL_STEP, MOST_DIAL_STEPS = 1.25, 12
 
@@ -53,8 +55,8 @@ def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def untuned(name: str) -> Denoiser:
-    return lambda image: FILTERS[name](image, np.ones(image.shape, dtype=bool))
+def as_it_comes(name: str) -> Denoiser:
+    return lambda image: untuned(name)(image, np.ones(image.shape, dtype=bool))
 
 
 def grid(denoise: Callable[..., Image], **choices: Iterable[Any]) -> list[Denoiser]:
@@ -70,7 +72,7 @@ def scenes_table(data: Path) -> None:
     sizes = {"patch_size": (5, 7, 11), "patch_distance": (3, 5, 7, 10)}
     candidates: dict[str, list[Denoiser]] = {
         "noisy": [np.asarray],
-        **{name: [untuned(name)] for name in FILTERS},
+        **{name: [as_it_comes(name)] for name in METHODS},
         "Gaussian blur, tuned": grid(gaussian_filter, sigma=np.geomspace(1, 8, 13)),
         "nlm, tuned": grid(denoise_nl_means, h=np.geomspace(12, 50, 7), **sizes),
         "obnlm, tuned": grid(denoise_obnlm, h=np.geomspace(0.8, 3.2, 7), **sizes),
@@ -126,9 +128,10 @@ def published(name: str) -> tuple[float, ...]:
     return next((row for key, row in PUBLISHED.items() if key.lower() == name), ())
 
 
-def kernel_pca(kernel: str, n_components: int | None) -> Dial:
+def kernel_pca(kernel: str, n_components: int | None, basis: str = "shared") -> Dial:
+    options: Any = {"kernel": kernel, "n_components": n_components, "basis": basis, "n_jobs": -1}
     return lambda bench, image, dial: denoise_kpca_nlm(
-        image, 7, 7, dial * bench.speckle_level, kernel=kernel, n_components=n_components
+        image, 7, 7, dial * bench.speckle_level, **options
     )
 
 
@@ -140,6 +143,8 @@ def obnlm(bench: Bench, image: Image, dial: float) -> Image:
 # Each filter as a function of one dial, which is near 1 for ordinary smoothing.
 DIALS: dict[str, Dial] = {
     "OBNLM": obnlm,
+    "each window, RBF, 8 components": kernel_pca("rbf", 8, "window"),
+    "each window, RBF, all 225": kernel_pca("rbf", None, "window"),
     "RBF, 8 components": kernel_pca("rbf", 8),
     "RBF, all 64": kernel_pca("rbf", None),
     "linear, 8 components": kernel_pca("linear", 8),
@@ -187,6 +192,14 @@ def claim_row(name: str, scans: Sequence[Figures | None], rival: Sequence[Figure
     return cells
 
 
+def round_the_lesion(image: Image, lesion: Any) -> tuple[Image, Any]:
+    """Crop both, as a basis for each window would take an hour on whole scans."""
+    corner = np.argwhere(lesion).mean(axis=0).astype(int) - CROP // 2
+    corner = corner.clip(0, np.maximum(np.array(lesion.shape) - CROP, 0))
+    crop = tuple(map(slice, corner, corner + CROP))
+    return image[crop], lesion[crop]
+
+
 def claim_tables(data: Path) -> None:
     for folder in ("breast", "picmus"):
         masks = sorted((data / "ultrasound" / folder).glob("*_mask.png"))
@@ -195,7 +208,8 @@ def claim_tables(data: Path) -> None:
         benches = []
         for mask in masks:
             image = iio.imread(mask.with_name(mask.name.replace("_mask", "")))
-            benches.append(Bench(image, np.ones(image.shape, dtype=bool), iio.imread(mask) > 0))
+            image, lesion = round_the_lesion(image, iio.imread(mask) > 0)
+            benches.append(Bench(image, np.ones(image.shape, dtype=bool), lesion))
         unfiltered = [{**t.measure(t.image), "residual_structure": 0.0} for t in benches]
         found = {name: [list(at_edge_widths(t, d)) for t in benches] for name, d in DIALS.items()}
         for index, width in enumerate(EDGE_WIDTHS):

@@ -13,7 +13,7 @@ from scipy import ndimage
 from srcl._common.checks import check_finite, check_image, check_mask, result_dtype
 
 from . import metrics
-from ._methods import METHODS, Filter, Image, Mask, find_method
+from ._methods import Filter, Image, Mask, find_method
 from .speckle import estimate_speckle
 
 Figures = dict[str, float | None]
@@ -108,9 +108,6 @@ def untuned(name: str, strength: float = 1.0) -> Filter:
     """Return a filter that takes its settings from each picture that it is given."""
     method = find_method(name)
     return lambda image, mask: method.fit([image], [mask], strength=strength)(image, mask)
-
-
-FILTERS = {name: untuned(name) for name in METHODS}
 
 
 class Bench:

@@ -91,7 +91,7 @@ class Blocks:
         return Measures(weight.T, (total / (4 * used)).T, level.T, (signed / (squares + 1e-30)).T)
 
     def _place(self, piece: Piece, most: int) -> Sample:
-        canvas = Canvas(piece.pixels.shape, self.longest_lag, n_jobs=1, cost=None)
+        canvas = Canvas(piece.pixels.shape, self.longest_lag, n_jobs=1)
         values, valid = canvas.planes(2)
         canvas.image(values)[...] = rescaled(piece.pixels, piece.tissue, self.centre, self.unit)
         canvas.image(valid)[...] = piece.tissue

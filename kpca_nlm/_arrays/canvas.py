@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +17,6 @@ Plane = NDArray[np.float32]
 Window = tuple[slice, ...]
 
 _WIDEST_VECTOR = 16
-_TASK_OPERATIONS = 2e8
 # Bands need no overlap, so they are small, and threads end together.
 _BAND_OPERATIONS, _WIDEST_BAND = 2e7, 768
 _SHEET_TILE = (1, 64, 256)
@@ -35,14 +33,10 @@ class Tile(NamedTuple):
 class Canvas:
     """Flat float32 planes that hold a (z, y, x) image between margins of zeros.
 
-    Neighbouring rows, and neighbouring slices, share the margin between them. Tiles shrink as
-    ``cost``, the operations for each pixel, grows, so that no task holds Ctrl-C up for long;
-    with no cost there is one tile.
+    Neighbouring rows, and neighbouring slices, share the margin between them.
     """
 
-    def __init__(
-        self, shape: Sequence[int], margin: Any, n_jobs: int | None, cost: int | None = 0
-    ) -> None:
+    def __init__(self, shape: Sequence[int], margin: Any, n_jobs: int | None) -> None:
         self.shape = tuple(shape)
         self.n_jobs = n_jobs
         pitch = whole_vectors(shape[2] + margin[2])
@@ -52,8 +46,11 @@ class Canvas:
         self._start = whole_vectors(guard)
         # Planes a multiple of 4 kB apart would compete for the same cache sets.
         self._length = _round_up(2 * self._start + shape[0] * self.strides[0], 1024) + 112
-        largest = self.shape if cost is None else _tile_size(bool(margin[0]), cost)
-        self.tiles = _split(self.shape, largest, self._start, self.strides)
+        self._tile_size = _VOLUME_TILE if margin[0] else _SHEET_TILE
+
+    @functools.cached_property
+    def tiles(self) -> tuple[Tile, ...]:
+        return _split(self.shape, self._tile_size, self._start, self.strides)
 
     def planes(self, count: int) -> Plane:
         """Return ``count`` planes of zeros that start on a cache line."""
@@ -109,13 +106,6 @@ def split_evenly(length: int, largest: int, unit: int = 1) -> list[slice]:
     count, units = -(-length // largest), -(-length // unit)
     cuts = [min(length, unit * (units * part // count)) for part in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(cuts)]
-
-
-def _tile_size(is_volume: bool, cost: int) -> tuple[int, ...]:
-    size = list(_VOLUME_TILE if is_volume else _SHEET_TILE)
-    while math.prod(size) * cost > _TASK_OPERATIONS and math.prod(size) > 1024:
-        size[int(np.argmax([size[0], size[1], size[2] / 4]))] //= 2
-    return tuple(size)
 
 
 def whole_vectors(count: int) -> int:

@@ -85,7 +85,7 @@ class _Layout:
         sides = *(shape + 2 * border)[:2].tolist(), self.n_phases * self._phase_step
         # An offset to the other phase may span a row more than its shift does.
         slices, rows, _ = np.maximum(reach, border)
-        self.canvas = Canvas(sides, (slices, rows + 2, 0), n_jobs, cost=None)
+        self.canvas = Canvas(sides, (slices, rows + 2, 0), n_jobs)
 
     def write(self, values: Plane, guide: Plane, valid: Plane) -> None:
         """Write the image with its reflected border, and mark its own pixels."""

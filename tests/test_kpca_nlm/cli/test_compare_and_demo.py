@@ -10,7 +10,8 @@ from pydicom import examples
 from scipy.ndimage import gaussian_filter
 
 from kpca_nlm import simulate
-from kpca_nlm._comparison import FILTERS, Bench
+from kpca_nlm._comparison import Bench, untuned
+from kpca_nlm._methods import METHODS
 from kpca_nlm.cli import main
 from kpca_nlm.plot import plot_comparison
 
@@ -59,7 +60,7 @@ def test_added_discs_give_the_edge_width_of_a_known_blur(blur):
 def test_nothing_outside_the_tissue_changes_the_figures():
     tissue = np.indices(NOISY.shape)[1] < 100
     figures = [
-        Bench(np.where(tissue, NOISY, outside), tissue).run(FILTERS["lee"])[1] | {"seconds": 0}
+        Bench(np.where(tissue, NOISY, outside), tissue).run(untuned("lee"))[1] | {"seconds": 0}
         for outside in (255, np.nan)
     ]
     assert figures[0] == figures[1]
@@ -70,7 +71,7 @@ def test_compare_draws_and_measures_every_default_filter(run):
     assert outcome.exit_code == 0, outcome.output
     rows = json.loads(outcome.stdout)["filters"]
     original = rows.pop("original")
-    assert set(rows) == set(FILTERS) - {"kuan"}
+    assert set(rows) == set(METHODS) - {"kuan"}
     for row in rows.values():
         assert all(row[key] > original[key] for key in ("enl", "cnr", "gcnr"))
         assert row["seconds"] > 0
