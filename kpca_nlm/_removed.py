@@ -40,12 +40,12 @@ def share_filtered(
 ) -> float:
     """Return the share of the steps between neighbouring pixels that changed by a third or more.
 
-    A strength under 1 need change them that much less. Flat areas have no steps, and do not count.
+    A strength under 1 need change them by its square. Flat areas have no steps, and do not count.
     """
     at = spread_out(before.size - 1, _POINTS)
     at = at[region.take(at) & region.take(at + 1)]
     old, new = (np.subtract(a.take(at + 1), a.take(at), dtype=float) for a in (before, after))
-    changed = np.abs(new - old) >= np.abs(old) * (min(strength, 1) / 3)
+    changed = np.abs(new - old) >= np.abs(old) * (min(strength, 1) ** 2 / 3)
     return float(changed[old != 0].mean()) if old.any() else 0.0
 
 

@@ -46,8 +46,8 @@ def despeckle(
         A grey image or volume in any units, or with ``frame_axis`` a loop of either.
         Complex (IQ) data are replaced by their magnitude.
     strength : float, default=1.0
-        0 changes nothing, and 0.5 leaves half of the speckle. Over 1 it multiplies the level, so
-        that faint anatomy goes too. At most 100, but past 8 it smooths no more.
+        Multiplies the level. 0 changes nothing, 0.7 leaves half of the speckle, and over 1 faint
+        anatomy goes too. At most 100, but past 8 it smooths no more.
     scale : {"auto", "bmode", "envelope"}, default="auto"
         Whether the image is compressed for display, or is the linear envelope.
     mask : array_like of bool, optional

@@ -22,6 +22,8 @@ Mask = NDArray[np.bool_]
 
 # Pixels this many grains apart have independent speckle. Longer lags would take in more anatomy.
 _LAG_GRAINS, _LONGEST_LAG = 1.5, 16
+# Away from its focus, a beam is up to this many times as wide as the usual grain.
+_WIDEST_BEAM = 3
 _NEARBY = (1, 2, 1)
 # The brightness is a local mean taken twice.
 REACH = 2 * (2 * CELL + CELL // 2)
@@ -43,7 +45,7 @@ class Cells(NamedTuple):
     """For each cell of 8x8 pixels with tissue: its place, its share of tissue, and its measures.
 
     ``texture`` is the speckle's standard deviation, from ``a - b - c + d`` at the corners of a
-    rectangle a little larger than the grain. Shading cancels in that, as do layers along an axis.
+    rectangle larger than the grain. Shading cancels in that, as do layers along an axis.
     """
 
     rows: NDArray[np.intp]
@@ -61,7 +63,8 @@ class Cells(NamedTuple):
         picture, used = mosaic.lay_out(values), mosaic.lay_out(tissue)
         brightness = _brightness(picture, LocalMean(used, _NEARBY))
         # A beam is no narrower than its pulse, though noise from line to line may make it seem so.
-        widths = grain[0], max(grain)
+        # A grain of 2 pixels is that of a scan that was scaled down, whose anatomy is as fine.
+        widths = grain[0], max(grain) * min(max(max(grain) - 1, 1), _WIDEST_BEAM)
         lags = [
             min(round(_LAG_GRAINS * width), _LONGEST_LAG, length // 2)
             for width, length in zip(widths, values.shape[1:], strict=True)

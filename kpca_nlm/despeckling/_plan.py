@@ -20,7 +20,7 @@ from srcl._runtime import one_blas_thread
 _STRONGEST = 8.0
 # In a scan that was scaled down to a grain of 2 pixels, anatomy is as fine as the speckle and adds
 # to its level. Telling the network this much less does best on generated scans of that kind.
-_FINE_GRAINS, _DISCOUNTS = (2, 3), (0.3, 0)
+_FINE_GRAINS, _DISCOUNTS = (2, 3), (0.15, 0)
 
 
 @dataclass(frozen=True)
@@ -64,10 +64,12 @@ def measure(
     averaging = None
     if stack.is_volume or frame_radius:
         averaging = Averaging.fit(blocks, stack.in_order(stack.spacing), frame_radius)
-    factor = min(max(strength, 1), _STRONGEST) - np.interp(max(grain), _FINE_GRAINS, _DISCOUNTS)
-    return speckle, Plan(
-        units, LevelMap.fit(cells), float(factor), min(strength, 1), grain, averaging
+    factor = min(max(strength, 1), _STRONGEST) - float(
+        np.interp(max(grain), _FINE_GRAINS, _DISCOUNTS)
     )
+    # Speckle of half the level would be a quarter of the variance, so that share of it goes.
+    share = min(strength, 1) ** 2
+    return speckle, Plan(units, LevelMap.fit(cells), factor, share, grain, averaging)
 
 
 def _cells(piece: Piece, units: Units, grain: Sequence[float]) -> Cells:

@@ -100,7 +100,7 @@ def with_surround(rng: Generator, scene: Scene) -> Scene:
     return scene.map(lambda picture: level + tissue * (picture - level))
 
 
-CHANCES = {with_foci: 0.12, with_marks: 0.1, with_few_levels: 0.06, with_surround: 0.04}
+CHANCES = {with_foci: 0.12, with_marks: 0.12, with_few_levels: 0.06, with_surround: 0.04}
 
 
 def told_level(rng: Generator, scene: Scene) -> Map:
@@ -115,8 +115,6 @@ def told_level(rng: Generator, scene: Scene) -> Map:
     )
     overstated = np.minimum(measured / (true + 1e-9), MOST_OVERSTATED)
     error = np.exp(rng.normal(-0.02, 0.08) + 0.07 * smooth_field(rng, SIZE, 16, 16))
-    if rng.random() < 0.15:  # Where the grain varies, its coarsest speckle is measured too low.
-        error *= log_uniform(rng, 0.4, 1)
     return true * overstated ** min(rng.uniform(0, 2), 1) * error
 
 
@@ -141,6 +139,6 @@ def example(rng: Generator) -> tuple[Map, Map, Map]:
     for change, chance in CHANCES.items():
         if rng.random() < chance:
             scene = change(rng, scene)
-    strength = log_uniform(rng, 1.5, STRONGEST) if rng.random() < 0.06 else 1
+    strength = log_uniform(rng, 1.5, STRONGEST) if rng.random() < 0.08 else 1
     level = told_level(rng, scene)
     return scene.noisy, strength * level, target(scene.truth, level, strength)

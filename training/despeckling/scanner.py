@@ -122,6 +122,34 @@ def scanned(
     return Scene(display(np.square(echo).mean((0, 1)) / coverage), truth)
 
 
+def focused(rng: Generator, size: int) -> Scene:
+    """Scan with a beam that is narrow near its focus and wide elsewhere, over a receiver's noise.
+
+    Each part has speckle of its own, and the shares of their powers change with depth.
+    """
+    axial = log_uniform(rng, 0.7, 1.8)
+    narrow, wide = log_uniform(rng, 0.3, 1.5), log_uniform(rng, 2.5, 12)
+    amplitude = 10 ** (anatomy(rng, size) / 20)
+    field = smooth_field(rng, size, log_uniform(rng, 15, 80), log_uniform(rng, 25, 200))
+    share = special.expit(rng.normal(0.7, 1.2) + rng.uniform(0, 3) * field)
+    noise = log_uniform(rng, 0.003, 0.3) * np.exp(smooth_field(rng, size, 60, 200))
+    echo, power = 0.0, 0.0
+    for scatterers, weight, across in (
+        (amplitude, 1 - share, narrow),
+        (amplitude, share, wide),
+        (np.ones_like(amplitude), noise, 0.3),
+    ):
+        sigmas = np.array([axial, across])
+        impulse = np.pad([[1.0]], math.ceil(4 * wide))
+        gain = np.sqrt(weight) / np.linalg.norm(ndimage.gaussian_filter(impulse, sigmas))
+        drawn = scatterers * rng.standard_normal((2, size, size), np.float32)
+        echo += gain * ndimage.gaussian_filter(drawn, (0, *sigmas), mode="wrap")
+        power += weight * ndimage.gaussian_filter(scatterers**2, sigmas / 2**0.5, mode="wrap")
+    display = log_display(rng)
+    noisy = display(np.square(echo).mean(0)).astype(np.float32)
+    return Scene(noisy, mean_display(display, 1, power))
+
+
 def any_scan(rng: Generator, size: int, sigmas: tuple[float, float], looks: int = 0) -> Scene:
     return scanned(
         rng,

@@ -26,6 +26,7 @@ from scanner import (
     Scene,
     any_scan,
     beam,
+    focused,
     jpeg,
     log_display,
     log_display_of,
@@ -41,6 +42,16 @@ SIZE = 128
 
 def linear_scan(rng: Generator) -> Scene:
     return processed(rng, any_scan(rng, SIZE, beam(rng, 0.45, 2.4)), 0.08)
+
+
+def focused_scan(rng: Generator) -> Scene:
+    """A scan whose grain changes over the picture, with its wavefronts bent."""
+    y, x = coordinates(rng, SIZE, rng.uniform(0, 5) * (rng.random() < 0.5))
+    places = [y + SIZE / 2, x + SIZE / 2]
+    bent = focused(rng, SIZE).map(
+        lambda p: ndimage.map_coordinates(p, places, order=1, mode="mirror")
+    )
+    return processed(rng, bent, 0.1)
 
 
 def sector_scan(rng: Generator) -> Scene:
@@ -260,21 +271,22 @@ def harsh_scan(rng: Generator) -> Scene:
 
 
 SHARES: dict[Callable[[Generator], Scene], float] = {
-    raw_scan: 0.25,
-    linear_scan: 0.11,
-    sector_scan: 0.08,
+    raw_scan: 0.21,
+    linear_scan: 0.08,
+    focused_scan: 0.07,
+    sector_scan: 0.07,
     enlarged_scan: 0.04,
-    reduced_scan: 0.10,
+    reduced_scan: 0.09,
     scanner_filtered_scan: 0.03,
     compounded_scan: 0.09,
     zoomed_scan: 0.03,
-    harsh_scan: 0.04,
+    harsh_scan: 0.05,
     echocardiogram: 0.03,
     fine_grained_scan: 0.07,
     envelope: 0.01,
     white_noise: 0.025,
     hard_edged_phantom: 0.035,
-    plain_speckle: 0.025,
+    plain_speckle: 0.035,
     point_targets: 0.01,
     wire_phantom: 0.025,
 }

@@ -1,6 +1,6 @@
 """Train the network of `despeckle` on generated scenes, and write the weights that ship.
 
-It takes about an hour on one core, and needs PyTorch. The run is seeded and counts steps, not
+It takes about 80 minutes on one core, and needs PyTorch. The run is seeded and counts steps, not
 seconds, so the same libraries on the same kind of CPU give the same weights.
 """
 
@@ -16,10 +16,11 @@ from numpy.random import Generator
 from optimizer import Soap
 from scenes import SIZE
 from torch import Tensor
+from torch.nn import functional
 
 WEIGHTS = Path(__file__).parents[2] / "kpca_nlm" / "despeckling" / "weights.npz"
 SEED = 0
-N_ROUNDS = 40
+N_ROUNDS = 48
 STEPS_PER_ROUND = 1000
 EXAMPLES_PER_ROUND = 550
 EXAMPLES_KEPT = 8000
@@ -30,6 +31,8 @@ WEIGHT_DECAY = 0.02
 BATCHES = ((16, 64), (8, 96), (8, 96), (5, 128))
 # Errors count for little below this share of the speckle's variance, or below 2 grey levels.
 SPECKLE_FLOOR, FLOOR = 0.02, 6e-5
+# A pixel weighs more if it stands this many levels over those around it. In black the level is 0.
+LEAST_PROMINENCE, LEAST_LEVEL = 1.5, 0.02
 
 
 def crops(rng: Generator, source: np.ndarray, count: int, side: int) -> Tensor:
@@ -42,9 +45,17 @@ def crops(rng: Generator, source: np.ndarray, count: int, side: int) -> Tensor:
     return torch.from_numpy(np.array(chosen)).float()
 
 
-def loss(estimate: Tensor, noisy: Tensor, target: Tensor, tissue: Tensor | None) -> Tensor:
+def importance(target: Tensor, level: Tensor) -> Tensor:
+    """Weigh small bright things, such as calipers, foci and valves, above their few pixels."""
+    around = functional.avg_pool2d(target, 7, 1, 3, count_include_pad=False)
+    prominence = (target - around) / (level + LEAST_LEVEL)
+    return 1 + 1.5 * (prominence - LEAST_PROMINENCE).clamp(0, 4).square()
+
+
+def loss(estimate: Tensor, batch: Tensor, tissue: Tensor | None) -> Tensor:
     """The mean log of each crop's squared error, so that a decibel counts the same in each."""
-    weights = torch.ones_like(target) if tissue is None else tissue
+    noisy, level, target = batch.split(1, dim=1)
+    weights = importance(target, level) * (1 if tissue is None else tissue)
     weights = weights / weights.sum((1, 2, 3), keepdim=True).clamp(min=1)
     error, speckle = (((p - target).square() * weights).sum((1, 2, 3)) for p in (estimate, noisy))
     return (error + SPECKLE_FLOOR * speckle + FLOOR).log().mean()
@@ -63,11 +74,11 @@ class Training:
         self.n_steps, self.n_done = n_steps, 0
 
     def step(self, batch: Tensor, tissue: Tensor | None) -> float:
-        noisy, level, target = batch.split(1, dim=1)
+        noisy, level, _ = batch.split(1, dim=1)
         self.n_done += 1
         rate = HIGHEST_RATE * min(self.n_done / WARM_UP_STEPS, 1 - self.n_done / self.n_steps)
         self.network.zero_grad()
-        value = loss(self.network(noisy, level, tissue), noisy, target, tissue)
+        value = loss(self.network(noisy, level, tissue), batch, tissue)
         value.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
         for name, optimizer in self.optimizers.items():
