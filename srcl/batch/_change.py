@@ -23,10 +23,9 @@ LEVEL = 0.95
 # With fewer repeats than this, their spread is less sure than the model's stated one.
 _FEWEST_REPEATS = 10
 # What each of `flaws` adds to a grade's variance, and the starter's limit for two flawless
-# photographs. training/repeatability/fit.py prints both. Blur that leaves a disc gradable adds
-# nothing that it can measure.
-FLAW_WEIGHTS = (0.0, 15.0, 0.3)
-STARTER_REPEATABILITY = 0.046
+# photographs. training/repeatability/fit.py prints both.
+FLAW_WEIGHTS = (0.9, 15.7, 0.3)
+STARTER_REPEATABILITY = 0.053
 
 
 def compare_eyes(sheet: Sheet, repeatability: float | None, redone: Container[Line]) -> list[str]:

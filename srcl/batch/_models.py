@@ -11,7 +11,8 @@ import numpy as np
 
 from srcl.batch._change import STARTER_REPEATABILITY
 from srcl.features import EmbeddingFeatures
-from srcl.grading.image_grader import ImageGrader, as_grader
+from srcl.grading._as_grader import as_grader
+from srcl.grading.image_grader import ImageGrader
 from srcl.grading.tasks import Task
 from srcl.io import StoredModel, read_model
 from srcl.io.tables import Rows, TableOptions

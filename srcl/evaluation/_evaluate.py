@@ -24,6 +24,7 @@ from srcl.evaluation._study import NamedColumns, Study, as_column, as_floats, na
 from srcl.features._inputs import Inputs
 from srcl.features._measurement import Measurement
 from srcl.features._measuring import fit_features
+from srcl.grading._as_grader import as_grader
 from srcl.grading._copies import find_copies, join_groups
 from srcl.grading._grades import (
     as_numbers,
@@ -33,7 +34,7 @@ from srcl.grading._grades import (
     infer_classes,
     list_some,
 )
-from srcl.grading.image_grader import ImageGrader, as_grader
+from srcl.grading.image_grader import ImageGrader
 
 
 class Evaluation(dict[str, Any]):

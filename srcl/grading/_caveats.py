@@ -79,7 +79,10 @@ def framing_caveats(measured: Sequence[Measurement], usual: Sequence[str]) -> li
 
 
 def is_unlike(
-    measured: Sequence[Measurement], space: ReferenceSpace | None, looks: Floats | None
+    measured: Sequence[Measurement],
+    space: ReferenceSpace | None,
+    looks: Floats | None,
+    patient_size: float,
 ) -> bool:
     """Tell whether a batch differs from the references, in its features or its camera's colours."""
     usable = [item for item in measured if item.vector is not None]
@@ -87,8 +90,8 @@ def is_unlike(
         return False
     sample = [usable[row] for row in spread_evenly(len(usable), _MOST_COMPARED)]
     new_looks = np.array([item.look for item in sample if item.look is not None], float)
-    if looks is not None and ShiftTest(looks, np.zeros(len(looks)), LEAST_COLOUR_SHIFT).is_shifted(
-        new_looks
-    ):
+    colours = None if looks is None else ShiftTest(looks, np.zeros(len(looks)), LEAST_COLOUR_SHIFT)
+    if colours and colours.is_shifted(new_looks, patient_size):
         return True
-    return space is not None and space.is_unlike(np.array([item.vector for item in sample]))
+    vectors = np.array([item.vector for item in sample])
+    return space is not None and space.is_unlike(vectors, patient_size)

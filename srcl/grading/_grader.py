@@ -392,7 +392,8 @@ class Grader(RegressorMixin, BaseEstimator):
 
     @one_blas_thread()
     def _is_unlike(self, measured: Sequence[Measurement]) -> bool:
-        return self.calibrated_ and is_unlike(measured, self._space(), self.looks_)
+        known = self._space(), self.looks_, self.calibration_.patient_size
+        return self.calibrated_ and is_unlike(measured, *known)
 
     def _as_threshold(self, threshold: float | str) -> float:
         if not self._fitted().calibration_.gives_chances:

@@ -1,6 +1,5 @@
 """From photographs to grades: features and a regressor as one estimator."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -9,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import Tags, check_random_state
 
 from srcl._common.checks import as_group_codes, check_choice
@@ -19,7 +17,6 @@ from srcl.features import DiscFeatures, EmbeddingFeatures
 from srcl.features._inputs import Inputs
 from srcl.features._measurement import Measurement
 from srcl.features._measuring import fit_features, measure
-from srcl.features._table import TableFeatures
 from srcl.features._warn import warn_user
 from srcl.grading._caveats import framing_caveats, guessing_caveats, model_caveats
 from srcl.grading._coding import Coded
@@ -32,7 +29,6 @@ from srcl.grading._pipelines import UNSUPERVISED, can_explain, fit_with_groups, 
 from srcl.grading.coding._distances import Floats
 from srcl.grading.cups._drawn import with_cup
 from srcl.grading.cups._outlines import Outlines, cup_at_grade, outline, usual_correction
-from srcl.grading.regressor import SRCLRegressor
 from srcl.grading.regressor_cv import SRCLRegressorCV
 from srcl.grading.tasks import TASKS, Task
 from srcl.grading.tuning._folds import make_folds
@@ -479,39 +475,3 @@ class ImageGrader(Grader):
 def _doubts(item: Measurement) -> list[str]:
     unreadable = f"ungradable, so its grade means nothing: {item.ungradable}"
     return [unreadable] if item.ungradable else list(item.warnings)
-
-
-def as_grader(model: Any) -> ImageGrader:
-    """Return any of srcl's models, fitted or not, as the one kind that the commands work with.
-
-    A regressor becomes a grader of the task "table", and a pipeline's first steps its features.
-    """
-    if isinstance(model, ImageGrader):
-        return model
-    steps, core, search = unwrap(model)
-    last = core if search is None else search
-    if not isinstance(last, SRCLRegressor | SRCLRegressorCV):
-        raise TypeError(
-            f"A {type(last).__name__} does not grade: a model is an ImageGrader, or one of srcl's "
-            "regressors, alone or at the end of a Pipeline."
-        )
-    head = make_pipeline(*steps) if steps else None
-    settings = {k: v for k, v in last.get_params().items() if k in ("classes", "random_state")}
-    grader = ImageGrader("table", features=head, regressor=last, n_jobs=last.n_jobs, **settings)
-    if not last.__sklearn_is_fitted__():
-        return grader
-    # The features check the columns, and hand on plain arrays.
-    regressor, columns = copy.copy(last), TableFeatures()
-    columns.n_features_in_ = last.n_features_in_
-    if (names := regressor.__dict__.pop("feature_names_in_", None)) is not None:
-        columns.feature_names_in_ = names
-    grader.features_ = columns if head is None else head
-    grader._note([])
-    if isinstance(last, SRCLRegressor):
-        nothing = HeldOut.from_folds([], [])
-        grader._calibrate(regressor, last.reference_grades_, nothing, nothing.rows, None)
-        return grader
-    grader.regressor_ = regressor
-    for name in ("reference_grades_", "out_of_fold_grades_", "grade_classes_", "calibration_"):
-        setattr(grader, name, getattr(last, name))
-    return grader

@@ -4,7 +4,8 @@
 
 The folder holds the photographs of GRAPE (Huang et al., 2023; CC0), named as 12_OD_3.jpg for the
 patient, eye and visit. Patients whose number divides by 4 are kept for testing, and not read. The
-two constants that this prints belong in srcl/batch/_change.py.
+flaws are weighed on all others. The limit comes only from those that leave 1, as the starter has
+learnt from the rest. The two constants that this prints belong in srcl/batch/_change.py.
 
 GRAPE has no repeats from one day. Consecutive visits stand in for them, which errs toward a wide
 limit, as some of these eyes did change. Its photographs are good, so each is also graded once more
@@ -43,13 +44,13 @@ def spoil(path, random):
 
 
 def graded_pairs(folder):
-    """Yield pairs of rows from consecutive visits, and whether both are of unspoilt photographs."""
+    """Yield pairs of rows from consecutive visits, if both are unspoilt, and if the eye is new."""
     model, random, eyes = srcl.starter("disc"), np.random.default_rng(0), defaultdict(dict)
     for path in sorted(folder.glob("*_O[DS]_*.jpg")):
         patient, eye, visit = path.stem.split("_")
         if int(patient) % 4 and visit.isdecimal():
             eyes[patient, eye][int(visit)] = path
-    for (_, eye), paths in eyes.items():
+    for (patient, eye), paths in eyes.items():
         if len(paths) < 2:
             continue
         visits = [
@@ -58,16 +59,18 @@ def graded_pairs(folder):
         ]
         for (earlier, later), i, j in product(pairwise(visits), (0, 1), (0, 1)):
             if earlier[i]["grade"] is not None and later[j]["grade"] is not None:
-                yield earlier[i], later[j], i == j == 0
+                yield earlier[i], later[j], i == j == 0, int(patient) % 4 == 1
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     pairs = list(graded_pairs(parser.parse_args().folder))
-    differences = np.array([later["grade"] - earlier["grade"] for earlier, later, _ in pairs])
-    mean_flaws = np.array([np.add(flaws(earlier), flaws(later)) / 2 for earlier, later, _ in pairs])
-    are_unspoilt = np.array([is_unspoilt for *_, is_unspoilt in pairs])
+    differences = np.array([later["grade"] - earlier["grade"] for earlier, later, *_ in pairs])
+    mean_flaws = np.array(
+        [np.add(flaws(earlier), flaws(later)) / 2 for earlier, later, *_ in pairs]
+    )
+    are_unspoilt, are_new = np.array([pair[2:] for pair in pairs]).T
 
     def widening(weights):
         return np.sqrt(1 + mean_flaws @ weights)
@@ -79,9 +82,9 @@ def main():
     fitted = optimize.minimize(misfit, [-4, 1, 1, 1], bounds=[(None, None), *[(0, None)] * 3])
     weights = fitted.x[1:].round(1)
     scaled = np.abs(differences) / widening(weights)
-    limit = round(np.quantile(scaled, LEVEL), 3)
+    limit = round(np.quantile(scaled[are_new], LEVEL), 3)
     print(f"FLAW_WEIGHTS = {tuple(weights.tolist())}\nSTARTER_REPEATABILITY = {limit}")
-    for name, chosen in (("unspoilt", are_unspoilt), ("spoilt", ~are_unspoilt)):
+    for name, chosen in (("unspoilt", are_new & are_unspoilt), ("spoilt", are_new & ~are_unspoilt)):
         print(
             f"# {chosen.sum()} {name} pairs: {np.mean(scaled[chosen] > limit):.1%} pass their "
             f"limit, whose median is {limit * np.median(widening(weights)[chosen]):.3f}."

@@ -1,4 +1,4 @@
-"""Trace the cup in a patch round the disc. `training/cup_tracer` fits the weights that ship."""
+"""Trace the cup in a patch round the disc. `training/starter` fits the weights that ship."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +25,12 @@ _RAYS = outline_points(np.arange(_RAY_STEP / 2, 1.5, _RAY_STEP)[:, None])
 
 
 def small_patch(patch: Pixels) -> NDArray[np.uint8]:
-    """Return all that the tracer sees of a `disc_patch`. It is small enough to keep."""
-    return np.rint(255 * resample(patch, whole_box(patch), (SIDE, SIDE))).astype(np.uint8, "C")
+    """Return all that the tracer sees of a `disc_patch`. It is small enough to keep.
+
+    Its brightest value is white, so exposure changes nothing.
+    """
+    small = resample(patch, whole_box(patch), (SIDE, SIDE))
+    return np.rint(small * (255 / small.max())).astype(np.uint8, "C")
 
 
 def as_view(colours: Pixels, disc: NDArray[np.floating]) -> Pixels:

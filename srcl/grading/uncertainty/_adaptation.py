@@ -31,7 +31,7 @@ _N_FOLDS = 10
 # discs; none of these numbers moves the error there by more than 0.002.
 _LOG_SLOPES = np.linspace(-1.2, 1.2, 13)
 _LOG_SLOPE_DEVIATION = 0.5
-_LOCAL_SHARES = np.linspace(0, 1, 11)
+_LOCAL_SHARES = np.linspace(0, 1, 11) ** 2
 _ODDS_OF_NO_CHANGE = 0.5
 
 
@@ -142,16 +142,17 @@ def _average_blends(
     def offset(old_mean: Any, manual_mean: Any) -> Floats:
         return np.asarray(old_mean + recentered * (manual_mean - old_mean) - slope * old_mean)
 
-    def posterior(squared_errors: Floats, count: Any) -> Floats:
-        floor = 1e-12 * squared_errors.max() + 1e-300
-        return np.asarray(softmax(np.log(prior) - count / 2 * np.log(squared_errors + floor), 0))
+    def posterior(total_errors: Floats, count: Any) -> Floats:
+        """Errors are taken as Laplace's, so that one wrong grade does not set the blend."""
+        floor = 1e-6 * total_errors.max() + 1e-300
+        return np.asarray(softmax(np.log(prior) - count * np.log(total_errors + floor), 0))
 
     offsets = offset(sum_of_others(old) / n_others, sum_of_others(manual) / n_others)
     predicted = (1 - share) * (offsets + slope * old) + share * local
-    squared = np.square(predicted - manual)
+    errors = np.abs(predicted - manual)
     # A patient's held-out grade comes from weights that did not see that patient either.
-    without = posterior(np.maximum([sum_of_others(row) for row in squared], 0), n_others)
-    weights = posterior(squared.sum(axis=1, keepdims=True), len(manual))
+    without = posterior(np.maximum([sum_of_others(row) for row in errors], 0), n_others)
+    weights = posterior(errors.sum(axis=1, keepdims=True), len(manual))
     old_weights = weights * (1 - share) + 1e-300
     blend = (
         float(np.average(offset(old.mean(), manual.mean()), weights=old_weights)),

@@ -65,7 +65,7 @@ class ReferenceSpace:
             squared[:, block] = squared_euclidean_between(moved, references)
         return np.sqrt(squared, out=squared)
 
-    def is_unlike(self, vectors: Any) -> bool:
+    def is_unlike(self, vectors: Any, patient_size: float) -> bool:
         """Tell whether a batch as a whole differs from the references."""
         placed = self.place(vectors)
         # A few local references leave most images far from any, so that says nothing.
@@ -73,7 +73,7 @@ class ReferenceSpace:
             nearest = np.concatenate([d.min(axis=1) for d in self._distances_in_parts(placed)])
             if np.mean(nearest > self.coder.familiar_distance_) > _MOST_UNFAMILIAR:
                 return True
-        return self.coder._shift_test.is_shifted(placed)
+        return self.coder._shift_test.is_shifted(placed, patient_size)
 
     def match_references(self, vectors: Any) -> Indices:
         """Return the row of the reference that each image is, or -1."""

@@ -39,8 +39,11 @@ class ShiftTest:
     ) -> None:
         self._references, self._grades, self._least_shift = references, grades, least_shift
 
-    def is_shifted(self, batch: Floats) -> bool:
-        """Tell whether the means differ by more than chance, and by enough to matter."""
+    def is_shifted(self, batch: Floats, patient_size: float = 1.0) -> bool:
+        """Tell whether the means differ by more than chance, and by enough to matter.
+
+        A patient's images may be all but the same, so every ``patient_size`` count as one.
+        """
         if len(batch) < FEWEST_IMAGES or (spread := self._spread) is None:
             return False
         whitened, usual = spread.whiten(batch), spread.usual
@@ -49,7 +52,7 @@ class ShiftTest:
         whitened *= np.sqrt(longest / np.maximum(squares, longest))[:, None]
 
         variance = float(whitened.var(axis=0, ddof=1).sum())
-        by_chance = max(variance, usual) / len(batch) + usual / spread.n_references
+        by_chance = patient_size * (max(variance, usual) / len(batch) + usual / spread.n_references)
         observed = float(np.square(whitened.mean(axis=0)).sum())
         # By chance alone it follows a scaled chi-squared distribution (Satterthwaite).
         limit = by_chance * chdtri(spread.freedom, _FALSE_ALARMS) / spread.freedom

@@ -14,9 +14,9 @@ from jinja2.utils import htmlsafe_json_dumps
 
 from srcl._common.output import Inputs, StrPath, atomic_write
 from srcl._common.text import printable
+from srcl.grading._as_grader import as_grader
 from srcl.grading._caveats import UNLIKE_BATCH, model_caveats
 from srcl.grading._grades import UNLIMITED, as_threshold
-from srcl.grading.image_grader import as_grader
 from srcl.io.models._file import StoredModel
 from srcl.io.reports._cards import Scale, read_pictures
 from srcl.io.reports._pages import render, storing_cards, template, with_photographs

@@ -9,7 +9,6 @@ from srcl._common.photographs import read_reduced
 from srcl.datasets import make_discs
 from srcl.features import DiscFeatures
 from srcl.features._inputs import Inputs
-from srcl.features.disc._tracer import N_CUP_FEATURES, RATIO_WEIGHT
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +76,7 @@ def test_resolution_exposure_and_lighting_hardly_matter(discs, vectors):
     large = [np.asarray(Image.fromarray(image).resize((1100, 1100))) for image in discs.images]
     assert_near(features.transform(large, masks=discs.masks), vectors, 0.06)
     dim = discs.images / 255 * 0.4
-    dimmed = features.transform(dim, masks=discs.masks)
-    assert_near(dimmed[:, :-N_CUP_FEATURES], vectors[:, :-N_CUP_FEATURES], 0.001)
-    # The tracer sees 8 bits, so it loses a little in the dark.
-    assert np.abs(dimmed - vectors)[:, -1].max() / RATIO_WEIGHT < 0.02
+    assert_near(features.transform(dim, masks=discs.masks), vectors, 0.001)
     sloped = dim * np.linspace(0.9, 1.1, 128)[:, None, None]
     assert_near(features.transform(sloped, masks=discs.masks), vectors, 0.15)
 

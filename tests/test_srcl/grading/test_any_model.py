@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 from srcl import ImageGrader, SRCLRegressor, SRCLRegressorCV
 from srcl.features import Measurement
+from srcl.grading._as_grader import as_grader
 from srcl.grading._rows import row_columns
-from srcl.grading.image_grader import as_grader
 
 X, GRADES = graded_profiles(30, 5)
 

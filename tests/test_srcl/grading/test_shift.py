@@ -24,6 +24,15 @@ def test_batches_like_the_references_seldom_warn(n_references, n_batch, n_featur
     assert alarms <= 1
 
 
+def test_two_eyes_of_a_patient_count_as_one():
+    rng, alarms = np.random.default_rng(0), np.zeros(2)
+    for _ in range(100):
+        known, batch = (draw(rng, 10, 30).repeat(2, 0) + draw(rng, 20, 30) / 3 for _ in range(2))
+        test = ShiftTest(known, known[:, 0])
+        alarms += [test.is_shifted(batch, patient_size) for patient_size in (1, 2)]
+    assert alarms[1] <= 1 < alarms[0]
+
+
 def test_a_shift_that_no_single_row_shows_is_told_once():
     rng = np.random.default_rng(0)
     known, batch = draw(rng, 200, 20), draw(rng, 40, 20)
