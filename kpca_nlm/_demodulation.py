@@ -17,10 +17,12 @@ RF_REFUSAL = (
 )
 
 _SHORTEST_LINE = 32
+# The means of runs of RF hold under this share of its variance. Those of a scan hold far more.
+_RUN, _MOST_IN_RUNS = 128, 0.1
 _MOST_LINES = 512  # Enough for a smooth spectrum.
 _LEAST_POWER_IN_BAND = 0.25  # A picture's grid or ripple is a band too, but a faint one.
-# Troughs. That of real RF is under 0.1, and that of noise or of removed speckle over 0.5.
-_PLAINLY_RF, _POSSIBLY_RF = 0.25, 0.7
+# Troughs. That of real RF is under 0.3, and that of noise or of removed speckle over 0.5.
+_PLAINLY_RF, _POSSIBLY_RF = 0.33, 0.7
 # An envelope has twice the pulse's band, which is measured 6 dB down and so without its tails.
 _SAMPLES_PER_BANDWIDTH = 3
 
@@ -76,23 +78,28 @@ def demodulate(rf: ArrayLike, *, axis: int = 0) -> NDArray[np.complexfloating[An
     return to_baseband(lines, find_carrier(lines, axis))
 
 
-def as_picture(samples: NDArray[Any]) -> NDArray[Any]:
-    """Return what can be filtered: the magnitude of complex samples, or else the array itself.
-
-    RF lines are refused, along whichever axis they run.
-    """
-    if samples.dtype.kind == "c":
-        return np.abs(samples)
-    if is_rf(samples):
-        raise ValueError(RF_REFUSAL)
-    return samples
-
-
 def is_rf(samples: NDArray[Any]) -> bool:
-    """Tell whether samples swing about zero at a carrier frequency, along any axis."""
-    return swings_about_zero(samples) and any(
+    """Tell whether samples swing at a carrier frequency, along any axis."""
+    return (swings_about_zero(samples) or _swings_about_an_offset(samples)) and any(
         carrier.trough < _PLAINLY_RF for carrier in _carriers(samples, range(samples.ndim))
     )
+
+
+def has_rf_dtype(dtype: np.dtype[Any]) -> bool:
+    """Unsigned bytes are pictures, in which a dither or a grating would pass for a carrier."""
+    return dtype.kind in "if" or (dtype.kind == "u" and dtype.itemsize > 1)
+
+
+def _swings_about_an_offset(samples: NDArray[Any]) -> bool:
+    """An unsigned digitiser's lines keep to one level, where a picture has light and dark parts."""
+    if samples.dtype.kind != "u" or not has_rf_dtype(samples.dtype):
+        return False
+    lines = np.moveaxis(samples, int(np.argmax(samples.shape)), -1)
+    if samples.size < FEWEST_SAMPLES or lines.shape[-1] < 2 * _RUN:
+        return False
+    some = lines[*(slice(None, None, max(side // 16, 1)) for side in lines.shape[:-1])]
+    runs = some[..., : some.shape[-1] // _RUN * _RUN].reshape(-1, _RUN)
+    return bool(runs.mean(axis=1).var() < _MOST_IN_RUNS * runs.var())
 
 
 def swings_about_zero(samples: NDArray[Any]) -> bool:

@@ -46,8 +46,7 @@ def measure(
     """Return what a sample of the scan shows, and a plan unless there is no speckle."""
     pieces = stack.sample()
     blocks = Blocks(pieces)
-    may_be_rf = scale == "auto" and blocks.low < 0
-    if may_be_rf and is_rf(np.where(pieces[0].tissue, pieces[0].pixels, 0)):
+    if scale == "auto" and pieces and _holds_rf(pieces[0], blocks.low):
         raise ValueError(RF_REFUSAL)
     speckle = measure_speckle(blocks, stack, scale)
     if not speckle.level:
@@ -70,6 +69,12 @@ def measure(
     # Speckle of half the level would be a quarter of the variance, so that share of it goes.
     share = min(strength, 1) ** 2
     return speckle, Plan(units, LevelMap.fit(cells), factor, share, grain, averaging)
+
+
+def _holds_rf(piece: Piece, least: float) -> bool:
+    if piece.pixels.dtype.kind == "u":
+        return is_rf(piece.pixels)
+    return least < 0 and is_rf(np.where(piece.tissue, piece.pixels, 0))
 
 
 def _cells(piece: Piece, units: Units, grain: Sequence[float]) -> Cells:

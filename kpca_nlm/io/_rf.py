@@ -6,7 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from kpca_nlm._demodulation import RF_REFUSAL, Carrier, find_carrier, is_rf, to_baseband
+from kpca_nlm._demodulation import (
+    RF_REFUSAL,
+    Carrier,
+    find_carrier,
+    has_rf_dtype,
+    is_rf,
+    to_baseband,
+)
 from kpca_nlm.tissue._finder import spread_indices
 from srcl._common.checks import check_finite
 from srcl._common.decoder.stored import UnreadableError
@@ -19,8 +26,8 @@ _PAIRED_AXES = {"RF_IQ_LINE": 1, "RF_I_LINE_Q_LINE": 0}
 
 
 def refuse_rf(scan: StoredScan) -> None:
-    is_signed = scan.dtype.kind in "if" and not scan.is_envelope
-    if scan.rf_type or (is_signed and is_rf(_samples(scan))):
+    may_be_rf = has_rf_dtype(scan.dtype) and not scan.is_envelope
+    if scan.rf_type or (may_be_rf and is_rf(_samples(scan))):
         raise UnreadableError(RF_REFUSAL)
 
 

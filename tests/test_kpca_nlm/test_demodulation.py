@@ -10,7 +10,7 @@ from scipy import ndimage
 from scipy.io import savemat
 
 from kpca_nlm import demodulate, despeckle
-from kpca_nlm._demodulation import as_picture
+from kpca_nlm._demodulation import is_rf
 from kpca_nlm.io import read_scan, write_scan
 
 
@@ -72,8 +72,17 @@ def test_rf_is_known_through_noise_fading_and_an_offset():
     noise = np.random.default_rng(1).normal(size=RF.shape)
     fading = np.geomspace(1, 1e-3, len(RF))[:, None]
     for lines in (RF, RF.T, RF + 150 * noise, RF * fading + 5 * noise, RF + 300, RF[:128]):
+        assert is_rf(lines)
+
+
+def test_unsigned_rf_is_refused_too_and_a_deep_picture_is_not(tmp_path):
+    lines, path = np.rint(RF + 2**15).astype(np.uint16), tmp_path / "lines.tif"
+    tifffile.imwrite(path, lines)
+    for call in (lambda: despeckle(lines), lambda: read_scan(path)):
         with pytest.raises(ValueError, match="radio-frequency lines"):
-            as_picture(lines)
+            call()
+    assert error(read_scan(path, rf=True).frame(), ENVELOPE) < 0.02
+    assert not is_rf(speckle((300, 300)).astype(np.uint16) * 200)
 
 
 def test_pictures_with_both_signs_are_not_taken_for_rf():
@@ -85,8 +94,7 @@ def test_pictures_with_both_signs_are_not_taken_for_rf():
             picture - despeckle(picture),
             noise,
         ):
-            assert as_picture(signed) is signed
-    assert as_picture(noise * (0.6 + 0.8j)) == pytest.approx(np.abs(noise))
+            assert not is_rf(signed)
 
 
 @pytest.mark.parametrize("suffix", ["npy", "mat", "tif", "nii", "mha", "nrrd", "dcm"])
