@@ -147,9 +147,10 @@ def _k_means(points: Matrix, count: int) -> Matrix:
     if len(points) <= max(count, _MOST_LANDMARKS):
         return points
     # Starting from every level of brightness needs no seed, and misses no kind of tissue.
-    order = np.argsort(points.sum(1), kind="stable")
-    centres = points[order[np.linspace(0, len(points) - 1, count).astype(int)]]
-    points, centres = points.astype(np.float32), centres.astype(np.float32)
+    points = points.astype(np.float32)
+    starts = np.arange(count) * len(points) // count
+    sums = np.add.reduceat(points[np.argsort(points.sum(1), kind="stable")], starts)
+    centres = sums / np.diff(starts, append=len(points))[:, None].astype(np.float32)
     for _ in range(_LLOYD_STEPS):
         nearest = (points @ centres.T.copy() - np.vecdot(centres, centres) / 2).argmax(1)
         members = np.eye(count, dtype=np.float32)[nearest].T

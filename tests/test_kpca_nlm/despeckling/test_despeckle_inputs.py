@@ -213,7 +213,9 @@ def test_one_huge_pixel_moves_only_its_neighbours(function, value):
     result = function(image)
     assert result[20, 30] == np.float32(value)
     result[4:37, 14:47] = expected[4:37, 14:47]
-    assert_allclose(result, expected, atol=1.5)
+    # The pixel may change a landmark of the shared basis. The speckle is over 20 grey levels.
+    assert_allclose(result, expected, atol=4)
+    assert np.std(result - expected) < 0.3
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])

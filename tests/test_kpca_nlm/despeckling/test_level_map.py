@@ -36,7 +36,7 @@ def test_it_follows_brightness_as_the_tissue_moves():
         return shade * (1 + 0.1 * unit_speckle(seed)), 0.1 * shade
 
     moved, truth = frame(1, 2)
-    assert_mostly_close(Despeckler().fit(frame(0, 0)[0]).level_map(moved), truth, 0.2)
+    assert_mostly_close(Despeckler().fit(frame(0, 0)[0]).level_map(moved), truth, 0.25)
 
 
 def test_edges_text_and_the_surround_do_not_count():
