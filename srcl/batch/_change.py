@@ -24,8 +24,8 @@ LEVEL = 0.95
 _FEWEST_REPEATS = 10
 # What each of `flaws` adds to a grade's variance, and the starter's limit for two flawless
 # photographs. training/repeatability/fit.py prints both.
-FLAW_WEIGHTS = (0.9, 15.7, 0.3)
-STARTER_REPEATABILITY = 0.053
+FLAW_WEIGHTS = (1.8, 24.2, 0.2)
+STARTER_REPEATABILITY = 0.048
 
 
 def compare_eyes(sheet: Sheet, repeatability: float | None, redone: Container[Line]) -> list[str]:

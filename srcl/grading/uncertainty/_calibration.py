@@ -31,6 +31,9 @@ _FEWEST_FOR_A_RANGE = 39
 # Settings chosen on fewer patients than that flatter their errors, so intervals are widened by this
 # many times the excess of 1 / n: 15% for 10. Without it, simulated 90% intervals hold 88 to 90%.
 _WIDENING = 2
+# Fewer errors than this cannot tell which images are the unsure ones. On ORIGA's set A, trying to
+# makes the intervals wider, and they hold less.
+_FEWEST_FOR_SIGNS = 50
 
 
 class Forecast(NamedTuple):
@@ -202,6 +205,7 @@ def calibrate(
     limits: Limits,
     space: ReferenceSpace | None = None,
     class_grades: Floats | None = None,
+    fewest_for_signs: int = _FEWEST_FOR_SIGNS,
 ) -> Calibration:
     """Learn from the held-out grades of references with these `grades`; each has a patient."""
     manual, predicted = grades[held_out.rows], held_out.predicted
@@ -209,7 +213,7 @@ def calibrate(
         empty = np.empty((0, 2)), None, manual[:0], manual[:0]
         return Calibration(held_out, manual, *empty, limits, class_grades=class_grades)
     patients = np.unique(patients, return_inverse=True)[1]
-    signs = own_signs(held_out, manual, space, patients)
+    signs = own_signs(held_out, manual, space, patients) * (len(manual) >= fewest_for_signs)
     residuals, needed = _standardize(manual, predicted, signs, patients % _N_FOLDS)
     half_widths, usual_range, ends = np.abs(needed), None, ()
     n_patients = patients.max() + 1

@@ -40,6 +40,7 @@ def upgrade(entry: Entry) -> Entry:
         patients=rows,
         limits=(float(grades.min()), float(grades.max())),
         class_grades=class_grades(classes),
+        fewest_for_signs=0,
     )
     found = replace(found, half_widths=fitted["calibration_errors_"])
     fitted |= {

@@ -104,6 +104,12 @@ def test_intervals_follow_skewed_and_growing_errors():
     assert held(known, new, manual)[new.grades > 1].mean() > 0.83
 
 
+def test_few_errors_give_every_image_one_width():
+    known, new, _ = simulate(20, lambda p, e: p + 0.2 * e)
+    widths = np.diff(known.intervals(new, 0.9))[np.abs(new.grades) < 1]
+    assert widths == pytest.approx(widths[0, 0])
+
+
 @pytest.mark.parametrize(("n_known", "per_patient"), [(8, 1), (16, 2)])
 def test_too_few_patients_give_the_whole_scale(n_known, per_patient):
     known, new, _ = simulate(n_known, np.add, n_new=1, per_patient=per_patient)
