@@ -16,7 +16,7 @@ Kernel = TypeVar("Kernel")
 Result = TypeVar("Result")
 
 MOST_WORKING_ATOMS = 8192
-_FEWEST_NEW_ATOMS = 256
+_FEWEST_NEW_ATOMS = 160
 _CHUNKS_PER_THREAD = 16
 
 

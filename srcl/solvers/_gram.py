@@ -22,7 +22,7 @@ MOST_FULL_ATOMS = 4096
 # A batch that pays for a larger matrix may have one of up to 2 GB, as it would in scikit-learn.
 _MOST_ATOMS_EVER_FULL = 16384
 # In multiply-adds of the matrix, as measured: one of a pass over the atoms, an entry, and a call.
-_PASS_COST, _ENTRY_COST, _CALL_COST = 6, 60, 1e6
+_PASS_COST, _ENTRY_COST, _CALL_COST = 4, 60, 1e6
 _BATCH_VALUES = 2**21
 _BAND_WORK = 4e9  # multiply-adds in one BLAS call, which Ctrl-C cannot interrupt
 # OpenBLAS has a fixed number of buffers, one for each caller at work.
@@ -56,12 +56,6 @@ class Gram:
     @cached_property
     def contiguous_atoms(self) -> Floats:
         return np.ascontiguousarray(self.atoms)
-
-    @cached_property
-    def rough_atoms(self) -> tuple[NDArray[np.float32], float]:
-        """The atoms in float32 and in units of the longest one, and its length."""
-        longest = float(np.sqrt(self.diagonal.max())) or 1.0
-        return np.multiply(self.atoms, 1 / longest, out=np.empty_like(self.atoms, "f4")), longest
 
     def products(self) -> _core.Products:
         """What the kernels read the products from."""

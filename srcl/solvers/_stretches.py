@@ -1,7 +1,7 @@
 """One LARS path among many atoms, with no Gram matrix.
 
 The path is traced a stretch at a time, on a working set of the atoms that are nearest to entering.
-One matrix product then tells whether another would have entered, and if so the path goes back to
+A few passes over all then tell whether another would have entered, and if so the path goes back to
 the last knot before that. Correlations are linear between knots, so the result is the true path.
 """
 
@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from srcl import _core
 
@@ -17,10 +16,12 @@ from ._batch import enlarge
 from ._gram import Floats, Gram, Indices, self_products
 from ._rules import Rules
 
-# Shorter stretches waste fewer knots on going back, but make the matrix product less efficient.
+# Shorter stretches waste fewer knots on going back, but take more passes over the atoms.
 _KNOTS_IN_A_STRETCH = 32
 # So many knots from a wrong one on are near enough to show which atoms come next.
-_LOOK_AHEAD = 4
+_LOOK_AHEAD = 3
+# Checking more than this share of the atoms at every knot costs more than another probe.
+_MOST_IN_DOUBT = 1 / 16
 
 
 class Stretch(NamedTuple):
@@ -41,50 +42,79 @@ class _Knot(NamedTuple):
     n_steps: int
 
 
+class _Probe(NamedTuple):
+    """A point at which all atoms were checked. An atom with an excess over 0 would have entered."""
+
+    fitted: Floats
+    penalty: float
+    excess: Floats
+
+
 class _Watch:
-    """Watches the correlations of the atoms outside the working set."""
+    """Watches the correlations of the atoms outside the working set.
+
+    Along the straight line between two probes an atom's excess is convex, so it is greatest at an
+    end. The path strays only a little from that line, which leaves few atoms in doubt.
+    """
 
     def __init__(self, gram: Gram, correlations: Floats, rules: Rules) -> None:
-        self._gram, self._correlations, self._positive = gram, correlations, rules.positive
-        norms = np.sqrt(gram.diagonal)
+        self._atoms, self._correlations, self._positive = gram.atoms, correlations, rules.positive
+        self._norms = norms = np.sqrt(gram.diagonal)
         signal_norm = np.max(np.abs(correlations) / np.where(norms > 0, norms, np.inf))
         self._rounding = 16 * rules.noise * signal_norm * norms
-        self._anchor_at(np.zeros(gram.n_features), correlations)
+        drive = self.drive(correlations)
+        self._last = _Probe(np.zeros(gram.n_features), drive.max(), drive - drive.max())
 
-    def _anchor_at(self, fitted: Floats, correlations: Floats) -> None:
-        """Float32 errs in proportion to the way from the last point that is known exactly."""
-        self._anchor, self._unit = fitted, np.abs(correlations).max() or 1.0
-        self._rough = (correlations / self._unit).astype(np.float32)
-
-    def drive(self, values: NDArray[Any]) -> NDArray[Any]:
-        """How hard each atom pushes to enter. The values are overwritten."""
-        return values if self._positive else np.abs(values, out=values)
+    def drive(self, correlations: Floats) -> Floats:
+        """How hard each atom pushes to enter."""
+        return correlations if self._positive else np.abs(correlations)
 
     def first_wrong(
         self, fitted: Floats, penalties: Floats, working: Indices
     ) -> tuple[int, Floats]:
         """Return how many knots are right, and if not all are, how far each atom gets past them.
 
-        ``fitted`` is each knot's weighted sum of atoms. All knots are screened in float32, which is
-        twice as fast, and only the doubtful ones are checked in float64.
+        ``fitted`` is each knot's weighted sum of atoms.
         """
-        (atoms, longest), unit = self._gram.rough_atoms, self._unit
-        scaled, limits = (fitted - self._anchor) * (longest / unit), penalties / unit
-        rough = scaled.astype(np.float32) @ atoms.T
-        rough = self.drive(np.subtract(self._rough, rough, out=rough))
-        errors = (fitted.shape[1] + 4) * 2.0**-24 * (1 + np.sqrt(np.vecdot(scaled, scaled)))
-        inside, rough[:, working] = rough[:, working], -np.inf
-        for knot in np.flatnonzero(~(rough.max(axis=1) + errors < limits)).tolist():
-            exact = self._correlations - self._gram.atoms @ fitted[knot]
-            self._anchor_at(fitted[knot], exact)
-            excess = self.drive(exact) - self._rounding - penalties[knot]
-            excess[working] = -np.inf
-            if excess.max() > 0:
-                rough[:, working] = inside
-                ahead = slice(knot, knot + _LOOK_AHEAD)
-                later = (rough[ahead] - limits[ahead, None].astype(np.float32)).max(axis=0)
-                return knot, np.where(excess > 0, np.inf, later)
-        return len(penalties), penalties
+
+        def probe(knot: int) -> _Probe:
+            return _Probe(
+                fitted[knot], penalties[knot], self._excess(fitted[knot], penalties[knot])
+            )
+
+        n_right, ends = 0, [(len(penalties), probe(-1))]
+        while ends:
+            stop, end = ends[-1]
+            knots = fitted[n_right:stop], penalties[n_right:stop, None]
+            doubtful = self._in_doubt(end, *knots, working)
+            if stop - n_right > 1 and len(doubtful) > _MOST_IN_DOUBT * len(self._atoms):
+                middle = (n_right + stop) // 2
+                ends.append((middle, probe(middle - 1)))
+                continue
+            is_past = self._excess(*knots, doubtful) > 0
+            if is_past.any():
+                wrong = int(is_past.any(axis=1).argmax())
+                urgency = probe(min(n_right + wrong + _LOOK_AHEAD, len(penalties) - 1)).excess
+                urgency[doubtful[is_past[wrong]]] = np.inf
+                return n_right + wrong, urgency
+            n_right, self._last = ends.pop()
+        return n_right, penalties
+
+    def _excess(self, fitted: Floats, penalties: Any, chosen: Any = slice(None)) -> Floats:
+        left = self._correlations[chosen] - fitted @ self._atoms[chosen].T
+        return np.asarray(self.drive(left) - self._rounding[chosen] - penalties)
+
+    def _in_doubt(
+        self, end: _Probe, fitted: Floats, penalties: Floats, working: Indices
+    ) -> Indices:
+        """Return the atoms that may enter at these knots, from the last probe to ``end``."""
+        start = self._last
+        shares = (start.penalty - penalties) / (start.penalty - end.penalty or 1.0)
+        strays = fitted - start.fitted - shares * (end.fitted - start.fitted)
+        reach = np.sqrt(np.vecdot(strays, strays).max()) * self._norms
+        is_doubtful = np.maximum(start.excess, end.excess) + reach > 0
+        is_doubtful[working] = False
+        return np.flatnonzero(is_doubtful)
 
 
 def trace_stretches(
@@ -99,7 +129,7 @@ def trace_stretches(
         return atoms, kernel, kernel.start(correlations[working], added, penalty)
 
     watch = _Watch(gram, correlations, rules)
-    urgency = watch.drive(correlations.copy())
+    urgency = watch.drive(correlations)
     working = enlarge(np.empty(0, np.intp), urgency)
     atoms, kernel, first = start(working)
     yield Stretch(np.array([first]), np.zeros((1, len(working))), working, kernel)
