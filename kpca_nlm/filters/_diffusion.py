@@ -34,17 +34,18 @@ def diffuse(
         checkpoint()
         if step:
             _core.neighbour_variation(values, is_volume, offset, darkest, variation)
-        speckle = _median_above(variation[chosen].ravel(), negligible, spare.ravel())
+        speckle = _median_above(variation[chosen].ravel(), negligible, spare.ravel().view("f4"))
         _core.diffuse(values, variation, speckle, rate, spare)
         values, spare = spare, values
     return values.reshape(shape)
 
 
 def _median_above(values: NDArray[Any], least: float, spare: NDArray[Any]) -> float:
-    """`numpy.median` of those over ``least``, without its copies and its second partition."""
-    if not (count := int(np.count_nonzero(values > least))):
-        return least
-    ordered, middle = spare[: len(values)], len(values) - count + count // 2
+    """`numpy.median` of those over ``least``, in float32 and with one partition."""
+    ordered = spare[: len(values)]
     ordered[:] = values
+    if not (count := int(np.count_nonzero(ordered > least))):
+        return least
+    middle = len(values) - count + count // 2
     ordered.partition(middle)
     return float(ordered[middle] if count % 2 else (ordered[middle] + ordered[:middle].max()) / 2)

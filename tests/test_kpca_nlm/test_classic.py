@@ -83,7 +83,7 @@ def srad_twin(image, n_iterations, time_step):
     return image
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-7), (np.float32, 1e-4)])
 @pytest.mark.parametrize("shape", [(13, 37), (1, 9), (9, 1), (4, 5, 21), (1, 6, 7), (5, 4, 2)])
 def test_srad_matches_its_twin(isa, shape, dtype, tolerance):
     image = np.random.default_rng(0).rayleigh(30, shape).astype(dtype)
