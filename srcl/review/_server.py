@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import secrets
+import sys
 import webbrowser
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -31,6 +32,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _MOST_BYTES, _LONGEST_NAME = 2**18, 60
+# While a long table is rewritten, a request waits this long each time that it needs the GIL back.
+_SWITCH_SECONDS = 5e-4
 
 
 def serve(
@@ -42,6 +45,8 @@ def serve(
     app = make_app(study, reviewer, outputs, token, ticket)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with ExitStack() as stack:
+        stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
         if study.store.latest():  # The last server may have been killed.
             table, *reports = outputs
             table.update()

@@ -5,6 +5,7 @@ import { Stage } from "./stage.js";
 
 const LISTED_AROUND = 100;
 const FETCHED_AHEAD = 2;
+const PAINTING_MS = 50;
 // An arrow key moves an outline by this share of the disc's height.
 const KEY_STEP = 0.005;
 
@@ -75,8 +76,12 @@ async function busily(work) {
 
 // The queues
 
-const matches = ({ file, patient }) => `${file} ${patient ?? ""}`.toLowerCase().includes($("#search").value.toLowerCase());
-const queue = () => study.queues[step].filter(matches);
+function queue() {
+  const wanted = $("#search").value.toLowerCase();
+  const matches = ({ file, patient }) => `${file} ${patient ?? ""}`.toLowerCase().includes(wanted);
+  return wanted ? study.queues[step].filter(matches) : study.queues[step];
+}
+
 const isReviewed = ({ id }) => id in study.reviewed;
 
 function upcoming() {
@@ -136,7 +141,9 @@ async function open(wanted) {
   drawEye();
   const ahead = upcoming().filter((each) => each !== entry).slice(0, FETCHED_AHEAD);
   for (const id of fetched.keys()) if (![entry, ...ahead].some((each) => each?.id === id)) fetched.delete(id);
-  ahead.reduce((before, each) => before.then(() => fetchEye(each)).catch(() => {}), Promise.resolve());
+  // Fetching ahead would compete with painting this eye.
+  const painted = new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve, PAINTING_MS)));
+  ahead.reduce((before, each) => before.then(() => fetchEye(each)).catch(() => {}), painted);
 }
 
 // Editing and saving
