@@ -24,8 +24,8 @@ LEVEL = 0.95
 _FEWEST_REPEATS = 10
 # What each of `flaws` adds to a grade's variance, and the starter's limit for two flawless
 # photographs. training/repeatability/fit.py prints both.
-FLAW_WEIGHTS = (1.8, 24.2, 0.2)
-STARTER_REPEATABILITY = 0.048
+FLAW_WEIGHTS = (19.0, 3.0)
+STARTER_REPEATABILITY = 0.05
 
 
 def compare_eyes(sheet: Sheet, repeatability: float | None, redone: Container[Line]) -> list[str]:
@@ -55,10 +55,9 @@ def compare_eyes(sheet: Sheet, repeatability: float | None, redone: Container[Li
 
 
 def flaws(record: Record) -> list[float]:
-    """Return how far a photograph falls short in focus, in exposure, and in the disc's pixels."""
-    focus, exposure, height = (record.get(name) for name in ("focus", "exposure", "disc_height"))
-    shortfalls = [1 - score if is_number(score) else 0 for score in (focus, exposure)]
-    return [each**2 for each in (*shortfalls, 100 / height if is_number(height) and height else 0)]
+    """Return the squared shortfall in exposure, and 1 if the photograph has any warning."""
+    exposure = record.get("exposure")
+    return [(1 - exposure) ** 2 if is_number(exposure) else 0, bool(record.get("warnings"))]
 
 
 def is_number(cell: object) -> TypeGuard[float]:

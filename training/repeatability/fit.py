@@ -79,7 +79,7 @@ def main():
         scales = np.exp(values[0]) * widening(values[1:])
         return -stats.t.logpdf(differences, DEGREES_OF_FREEDOM, scale=scales).mean()
 
-    fitted = optimize.minimize(misfit, [-4, 1, 1, 1], bounds=[(None, None), *[(0, None)] * 3])
+    fitted = optimize.minimize(misfit, [-4, 1, 1], bounds=[(None, None), *[(0, None)] * 2])
     weights = fitted.x[1:].round(1)
     scaled = np.abs(differences) / widening(weights)
     limit = round(np.quantile(scaled[are_new], LEVEL), 3)

@@ -116,7 +116,10 @@ class DiscFeatures(ImageFeatures):
         size = min(box[2] - box[0], box[3] - box[1])
         detailed = sample.reduced_at_most(size / _ENOUGH_DISC_PIXELS)
         patch, eye = disc_patch(
-            detailed.image, magnify_box(box, 1 / detailed.reduction), sample.eye
+            detailed.image,
+            magnify_box(box, 1 / detailed.reduction),
+            sample.eye,
+            is_doubtful=bool(region.notes),
         )
         # The shape of a crop says nothing sure about the disc's.
         shape = 1.0 if region.framing == "crop" else (box[2] - box[0]) / (box[3] - box[1])

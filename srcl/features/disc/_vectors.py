@@ -63,10 +63,12 @@ class _Maps(NamedTuple):
     usual: float
 
 
-def disc_patch(image: NDArray[Any], box: Box, eye: str | None) -> tuple[Pixels, str]:
+def disc_patch(
+    image: NDArray[Any], box: Box, eye: str | None, *, is_doubtful: bool = False
+) -> tuple[Pixels, str]:
     """Return the disc in RGB, with its temporal side to the right, and the eye.
 
-    That is the given eye, unless the picture clearly shows the other one.
+    That is the given eye, unless a disc that is in no doubt clearly shows the other one.
     """
     patch = resample(image, scale_box(box, MARGIN), (_SIDE, _SIDE))
     # Red is often saturated over the whole disc.
@@ -76,7 +78,7 @@ def disc_patch(image: NDArray[Any], box: Box, eye: str | None) -> tuple[Pixels, 
     # The temporal half is the brighter one, and the trunks of the vessels avoid it.
     pallor = (2 * grey - close_vessels(grey, _WIDEST_VESSEL))[_MIDDLE]
     evidence = np.mean(pallor * np.sign(_ACROSS[_MIDDLE]))
-    if eye is None or abs(evidence) > _CLEAR_SIDE * pallor.std():
+    if eye is None or (not is_doubtful and abs(evidence) > _CLEAR_SIDE * pallor.std()):
         eye = "left" if evidence >= 0 else "right"
     return (patch[:, ::-1] if eye == "right" else patch), eye
 

@@ -59,9 +59,9 @@ def test_an_eye_is_compared_with_the_mean_of_its_own_first_graded_day():
     assert rows[4]["eye_difference"] == pytest.approx(0.3)
 
 
-@pytest.mark.parametrize("flaw", [{"exposure": 0.3}, {"disc_height": 50}])
+@pytest.mark.parametrize("flaw", [{"exposure": 0.3}, {"warnings": ["the disc is blurred"]}])
 def test_a_poor_photograph_at_either_visit_widens_the_limit(flaw):
-    good = {"focus": 1, "exposure": 1, "disc_height": 10_000}
+    good = {"exposure": 1, "warnings": []}
     first, later = one_eye(["1", "2"], [0.5, 0.605], **good)
     assert compare([first, later])[0][1]["changed"] == 1
     assert compare([first | flaw, later])[0][1]["changed"] == 0

@@ -49,6 +49,15 @@ def test_eye_side_is_found_and_a_wrong_one_changes_nothing_but_is_told(discs, ve
     np.testing.assert_array_equal(wrong, vectors)
 
 
+def test_a_doubtful_disc_does_not_overrule_the_given_eye(discs):
+    image, seen = discs.images[0], discs.eyes[0]
+    other = "right" if seen == "left" else "left"
+    cut = image[int(np.flatnonzero(discs.masks[0].any(axis=1))[0]) + 8 :]
+    whole, doubtful = DiscFeatures()._measure(Inputs.of([image, cut], None, [other, other]))
+    assert whole.frame.eye == seen
+    assert doubtful.warnings and doubtful.frame.eye == other
+
+
 @pytest.mark.parametrize("eye", ["left", "right"])
 def test_the_given_eye_holds_where_the_picture_does_not_tell(discs, eye):
     image, mask = discs.images[0] // 2, discs.masks[0]
