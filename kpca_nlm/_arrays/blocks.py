@@ -36,7 +36,7 @@ class Measures(NamedTuple):
     asymmetry: NDArray[np.float64]
 
 
-class Sample(NamedTuple):
+class _PlacedPiece(NamedTuple):
     """A piece of a scan on its canvas, with the flat positions of its blocks."""
 
     canvas: Canvas
@@ -90,7 +90,7 @@ class Blocks:
         weight = (count / _BLOCK**2) ** 2
         return Measures(weight.T, (total / (4 * used)).T, level.T, (signed / (squares + 1e-30)).T)
 
-    def _place(self, piece: Piece, most: int) -> Sample:
+    def _place(self, piece: Piece, most: int) -> _PlacedPiece:
         canvas = Canvas(piece.pixels.shape, self.longest_lag, n_jobs=1)
         values, valid = canvas.planes(2)
         canvas.image(values)[...] = rescaled(piece.pixels, piece.tissue, self.centre, self.unit)
@@ -103,7 +103,9 @@ class Blocks:
         if len(cells) < 8:
             cells = np.unique(np.argwhere(piece.tissue) // (1, _BLOCK, _BLOCK), axis=0)
             cells *= (1, _BLOCK, _BLOCK)
-        return Sample(canvas, values, valid, canvas.positions(cells[spread_out(len(cells), most)]))
+        return _PlacedPiece(
+            canvas, values, valid, canvas.positions(cells[spread_out(len(cells), most)])
+        )
 
 
 def rescaled(pixels: NDArray[Any], tissue: NDArray[np.bool_], centre: float, unit: float) -> Plane:

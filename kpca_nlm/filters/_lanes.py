@@ -29,7 +29,7 @@ _LEAST_WORK_PER_THREAD = 100_000
 _SECONDS_PER_TURN = 0.25
 
 
-class Blocks:
+class BlockLanes:
     """The blocks of one image, and the layout of a group of them in the kernels' arrays.
 
     ``longest`` is an axis and the most pixels that a block may have along it, and it has about

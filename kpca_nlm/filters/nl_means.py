@@ -16,7 +16,7 @@ from srcl._common.checks import check_image, check_integer, check_number
 from srcl._runtime import effective_n_jobs
 
 from ._integer_rule import integer_rule
-from ._lanes import Blocks, Shape, Vectors, in_calls
+from ._lanes import BlockLanes, Shape, Vectors, in_calls
 from ._range import finite_range
 
 __all__ = ["denoise_nl_means"]
@@ -232,9 +232,9 @@ def _forward_shifts(reach: Sequence[int]) -> list[Shape]:
     return shifts[len(shifts) // 2 + 1 :]
 
 
-def _plan_blocks(shape: Shape, size: int, reach: Shape, n_jobs: int | None) -> Blocks:
+def _plan_blocks(shape: Shape, size: int, reach: Shape, n_jobs: int | None) -> BlockLanes:
     *spatial, channels = shape
-    return Blocks(
+    return BlockLanes(
         tuple(spatial),
         tuple(far + size // 2 for far in (*reach[:-1], max(reach[-1], min(2 * reach[-1], 4)))),
         longest=(-1, max(_WIDEST_BLOCK, 2 * reach[-1])),
@@ -280,7 +280,7 @@ class _FlatPatches:
 
 
 def _layout(
-    blocks: Blocks, pixels: Vectors, sums: Vectors
+    blocks: BlockLanes, pixels: Vectors, sums: Vectors
 ) -> tuple[NDArray[np.intp], NDArray[np.intp], int, int, int]:
     shape = np.array(blocks.shape, dtype=np.intp)
     return shape, blocks.strides, blocks.origin, sums.shape[-2] - 1, pixels.shape[-2]

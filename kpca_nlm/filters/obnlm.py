@@ -20,7 +20,7 @@ from srcl._common.checks import (
 )
 from srcl._runtime import effective_n_jobs
 
-from ._lanes import Blocks, Shape, Vectors, in_calls
+from ._lanes import BlockLanes, Shape, Vectors, in_calls
 from ._range import UnitRange, keep_surround
 
 __all__ = ["denoise_obnlm"]
@@ -131,7 +131,7 @@ def denoise_obnlm(
     if form == _PEARSON and 1 + floor < 4096 * h_squared:
         form = _EXPANDED
     gain = math.log2(math.e) / min(max(h_squared, 1e-20), 1e20)
-    restored = _Grid(values.shape, size, reach, step, n_jobs).restore(
+    restored = _PatchGrid(values.shape, size, reach, step, n_jobs).restore(
         values, (form, floor, mean_ratio, gain)
     )
     keep_surround(values, restored)
@@ -177,7 +177,7 @@ def _typical_distance(values: Vectors, floor: float, size: int) -> float:
     return float(np.median(distances[distances > 0])) if distances.any() else 0.0
 
 
-class _Grid:
+class _PatchGrid:
     """The patches that cover one block: centres ``step`` apart, starting at its first pixel."""
 
     def __init__(
@@ -193,7 +193,7 @@ class _Grid:
         n_lines = 2 if in_tandem else 1
         margin = [far + 2 * radius for far in reach]
         margin[-1] += (n_lines - 1) * step
-        self.blocks = blocks = Blocks(
+        self.blocks = blocks = BlockLanes(
             shape,
             tuple(margin),
             longest=(0, 128 if n_lines * n_shifts < 256 else 64),  # whole lines' weights are kept

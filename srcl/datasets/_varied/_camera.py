@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from ._canvas import Canvas, Floats, Random, log_uniform
+from ._canvas import DiscCanvas, Floats, Random, log_uniform
 
 
 def photograph(
-    log_colours: Floats, canvas: Canvas, rng: Random, *, field: Floats | None = None
+    log_colours: Floats, canvas: DiscCanvas, rng: Random, *, field: Floats | None = None
 ) -> NDArray[np.uint8]:
     """Return RGB. `field` is the share of the light that the camera's aperture lets through."""
     uneven = rng.uniform(0.01, 0.07) * canvas.texture(2.5, rng)
@@ -30,7 +30,7 @@ def _blur(image: Floats, sigma: float) -> Floats:
     return np.asarray(ndimage.gaussian_filter(image, sigma, truncate=3, axes=(1, 2)))
 
 
-def _through_the_eye(image: Floats, canvas: Canvas, rng: Random) -> Floats:
+def _through_the_eye(image: Floats, canvas: DiscCanvas, rng: Random) -> Floats:
     """A cloudy lens blurs the picture, spreads a glow round bright parts and veils the rest."""
     cloudiness = rng.uniform() ** 4
     image = _blur(image, canvas.radius * (rng.uniform(0.003, 0.012) + 0.04 * cloudiness))
@@ -40,7 +40,7 @@ def _through_the_eye(image: Floats, canvas: Canvas, rng: Random) -> Floats:
     return np.asarray(image + 0.6 * cloudiness * rng.uniform() * (veil - image), np.float32)
 
 
-def _develop(image: Floats, canvas: Canvas, rng: Random) -> Floats:
+def _develop(image: Floats, canvas: DiscCanvas, rng: Random) -> Floats:
     """Apply a camera's contrast, colour balance, saturation and exposure."""
     window, _ = canvas.near_disc(0.7)
     disc = image[:, *window].mean(axis=(1, 2), keepdims=True)
@@ -57,7 +57,7 @@ def _develop(image: Floats, canvas: Canvas, rng: Random) -> Floats:
     return np.asarray(image / (1 + np.clip(image, 0.1, 4) ** shoulder) ** (1 / shoulder))
 
 
-def _save(picture: Image.Image, canvas: Canvas, rng: Random) -> NDArray[np.uint8]:
+def _save(picture: Image.Image, canvas: DiscCanvas, rng: Random) -> NDArray[np.uint8]:
     size = picture.size
     shrink = rng.uniform(18, 40) / canvas.radius
     if rng.uniform() < 0.12 and shrink < 1:

@@ -14,7 +14,7 @@ Random = np.random.RandomState
 
 
 @dataclass(frozen=True)
-class Canvas:
+class DiscCanvas:
     shape: tuple[int, int]
     center: complex  # Of the disc: its column plus i times its row.
     radius: float  # Half the disc's height, in pixels.
@@ -24,7 +24,7 @@ class Canvas:
         rows, columns = np.ogrid[: self.shape[0], : self.shape[1]]
         return ((columns + 1j * rows - self.center) / self.radius).astype(np.complex64)
 
-    def near_disc(self, reach: float) -> tuple[tuple[slice, slice], "Canvas"]:
+    def near_disc(self, reach: float) -> tuple[tuple[slice, slice], "DiscCanvas"]:
         """Return the part within `reach` radii of the centre, as an index and as a canvas."""
         rows, columns = (
             slice(max(int(at - reach * self.radius), 0), min(int(at + reach * self.radius), end))
@@ -32,7 +32,7 @@ class Canvas:
         )
         shape = (rows.stop - rows.start, columns.stop - columns.start)
         corner = complex(columns.start, rows.start)
-        return (rows, columns), Canvas(shape, self.center - corner, self.radius)
+        return (rows, columns), DiscCanvas(shape, self.center - corner, self.radius)
 
     def texture(self, grain: float, rng: Random) -> Floats:
         """Return smooth noise of about unit spread, whose blobs are `grain` radii across."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._drawing import Drawing, Mask
 from ._camera import photograph
-from ._canvas import Canvas, Floats, Random, step
+from ._canvas import DiscCanvas, Floats, Random, step
 from ._outlines import cup_outline, disc_outline
 from ._tissue import add_lesions, draw_tissue
 from ._vessels import add_vessels
@@ -16,7 +16,7 @@ def draw_varied_disc(
     """The disc's height is `span` of the picture's, and its centre up to `shift` of it off."""
     span = rng.uniform(0.5, 0.75) if span is None else span
     center = complex(*((size - 1) / 2 + size * rng.uniform(-shift, shift, size=2)))
-    canvas = Canvas((size, size), center, span * size / 2)
+    canvas = DiscCanvas((size, size), center, span * size / 2)
     image, disc, cup = _eye(canvas, ratio, rng)
     return photograph(image, canvas, rng), disc, cup
 
@@ -29,7 +29,7 @@ def draw_varied_fundus(size: int, ratio: float, rng: Random, *, lesions: float =
     radius = field_radius * rng.uniform(0.105, 0.19)
     # The camera aims at the disc, at the macula, or between them.
     aside = min(rng.uniform(0, 5.5) * radius, 0.92 * field_radius - 1.3 * radius)
-    canvas = Canvas(shape, middle + complex(-aside, radius * rng.normal(-0.3, 0.4)), radius)
+    canvas = DiscCanvas(shape, middle + complex(-aside, radius * rng.normal(-0.3, 0.4)), radius)
     field = (middle - canvas.center) / radius
     image, disc, cup = _eye(canvas, ratio, rng)
     if rng.uniform() < lesions:
@@ -44,7 +44,7 @@ def draw_varied_fundus(size: int, ratio: float, rng: Random, *, lesions: float =
     return photograph(image, canvas, rng, field=step(1 - outward, 0.006)), disc, cup
 
 
-def _eye(canvas: Canvas, ratio: float, rng: Random) -> tuple[Floats, Mask, Mask]:
+def _eye(canvas: DiscCanvas, ratio: float, rng: Random) -> tuple[Floats, Mask, Mask]:
     tilt = rng.uniform() if rng.uniform() < 0.2 else 0.0
     disc = disc_outline(tilt, rng)
     cup = cup_outline(disc, ratio, tilt, rng)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ._canvas import Canvas, Floats, Random, log_uniform, ripple, sector, step, tint
+from ._canvas import DiscCanvas, Floats, Random, log_uniform, ripple, sector, step, tint
 from ._outlines import ANGLES, Outline, at_angles
 
 MACULA = 5.0 + 0.5j
@@ -13,7 +13,9 @@ _RIM = np.log([0.86, 0.47, 0.25])
 _DISC_REACH = 2.6
 
 
-def draw_tissue(canvas: Canvas, disc: Outline, cup: Outline, tilt: float, rng: Random) -> Floats:
+def draw_tissue(
+    canvas: DiscCanvas, disc: Outline, cup: Outline, tilt: float, rng: Random
+) -> Floats:
     image = _retina(canvas, rng)
     window, near = canvas.near_disc(_DISC_REACH)
     part = image[:, *window]
@@ -31,7 +33,7 @@ def draw_tissue(canvas: Canvas, disc: Outline, cup: Outline, tilt: float, rng: R
     return image
 
 
-def _retina(canvas: Canvas, rng: Random) -> Floats:
+def _retina(canvas: DiscCanvas, rng: Random) -> Floats:
     pigment = rng.uniform()
     colour = _RIM + (0.08 + 0.45 * pigment) * _MELANIN - rng.uniform(0.08, 0.25) * _PALE
     mottle = (
@@ -48,7 +50,7 @@ def _retina(canvas: Canvas, rng: Random) -> Floats:
 
 
 def _add_atrophy(
-    image: Floats, canvas: Canvas, angles: Floats, beyond: Floats, risk: float, rng: Random
+    image: Floats, canvas: DiscCanvas, angles: Floats, beyond: Floats, risk: float, rng: Random
 ) -> None:
     """Add a pale beta zone against the disc, and a blotchy alpha zone outside it."""
     side = rng.normal(0.15, 0.55)
@@ -69,7 +71,7 @@ def _add_atrophy(
         image += tint(log_uniform(0.04, 0.35, rng) * band * (0.7 + 0.4 * blotches), _MELANIN)
 
 
-def _rim(canvas: Canvas, ratio: float, rng: Random) -> Floats:
+def _rim(canvas: DiscCanvas, ratio: float, rng: Random) -> Floats:
     """The rim is palest temporally, where it is thinnest, and pinkest at the poles."""
     across, down = canvas.places.real, canvas.places.imag
     pallor = rng.normal(-0.11, 0.05) + rng.normal(0, 0.025) * down
@@ -84,7 +86,7 @@ def _rim(canvas: Canvas, ratio: float, rng: Random) -> Floats:
     return np.asarray(tint(pallor, _PALE) + tint(edge_shade, _MELANIN) + _RIM[:, None, None], "f4")
 
 
-def _cup(canvas: Canvas, cup: Outline, ratio: float, tilt: float, rng: Random) -> Floats:
+def _cup(canvas: DiscCanvas, cup: Outline, ratio: float, tilt: float, rng: Random) -> Floats:
     """Return the cup's pallor, whose edge is near the contour that graders follow but not on it."""
     angles, beyond = cup.polar(canvas.places)
     room, temporal = 1 - ratio, sector(ANGLES, rng.normal(0, 0.2), rng.uniform(0.5, 0.9))
@@ -130,7 +132,9 @@ def _nerve_fibres(angles: Floats, beyond: Floats, ratio: float, rng: Random) -> 
     return tint(reach * at_angles(strength * bundles * streaks, angles), (0.45, 1, 1.4))
 
 
-def add_lesions(image: Floats, canvas: Canvas, field: complex, reach: float, rng: Random) -> None:
+def add_lesions(
+    image: Floats, canvas: DiscCanvas, field: complex, reach: float, rng: Random
+) -> None:
     """Add pale scars, exudates and blots of blood, within `reach` of `field` and off the disc."""
     ragged = canvas.texture(0.45, rng) + 0.5 * canvas.texture(0.15, rng)
     for _ in range(rng.randint(1, 4)):

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from ._canvas import Canvas, Floats, Places, Random, log_uniform, step, tint
+from ._canvas import DiscCanvas, Floats, Places, Random, log_uniform, step, tint
 from ._outlines import Outline
 from ._tissue import MACULA
 
@@ -23,7 +23,9 @@ class _Vessel(NamedTuple):
     is_vein: bool
 
 
-def add_vessels(image: Floats, canvas: Canvas, disc: Outline, cup: Outline, rng: Random) -> None:
+def add_vessels(
+    image: Floats, canvas: DiscCanvas, disc: Outline, cup: Outline, rng: Random
+) -> None:
     reach = float(np.abs(canvas.places[:: canvas.shape[0] - 1, :: canvas.shape[1] - 1]).max())
     ratio = float(np.ptp(cup.points.imag)) / 2
     root = cup.center + complex(rng.normal(-0.12, 0.14) - 0.15 * ratio**2, rng.normal(0, 0.07))
@@ -137,7 +139,7 @@ def _twigs(vessel: _Vessel, rng: Random) -> Iterator[_Vessel]:
                 yield _Vessel(_wind(corners, 0.03, rng), width, vessel.is_vein)
 
 
-def _paint(vessels: list[_Vessel], canvas: Canvas, rng: Random) -> Floats:
+def _paint(vessels: list[_Vessel], canvas: DiscCanvas, rng: Random) -> Floats:
     """Return how much the vessels darken each channel, from 0 to 1."""
     sheet = Image.new("RGB", (_OVERSAMPLING * canvas.shape[1], _OVERSAMPLING * canvas.shape[0]))
     pen, reflex = ImageDraw.Draw(sheet), rng.uniform(0, 0.55)

@@ -43,7 +43,7 @@ class StoredNumber(str):
 
 
 @dataclass
-class Cells:
+class TableCells:
     header: list[str]
     rows: Iterator[NumberedRow]
     separator: str | None = None
@@ -52,7 +52,7 @@ class Cells:
 @contextmanager
 def open_cells(
     path: Path, score: HeaderScore, wanted: str, options: TableOptions
-) -> Iterator[Cells]:
+) -> Iterator[TableCells]:
     """Open the table at its header. `wanted` describes that header when there is none."""
     suffix = path.suffix.lower()
     if suffix in OTHER_SPREADSHEETS:
@@ -95,7 +95,7 @@ def _no_header(path: Path, wanted: str, first_rows: Iterable[str], hint: str = "
 
 def _open_text(
     path: Path, score: HeaderScore, wanted: str, options: TableOptions, stack: ExitStack
-) -> Cells:
+) -> TableCells:
     encoding = options.encoding
     try:
         file = stack.enter_context(path.open(encoding=encoding, newline=""))
@@ -117,7 +117,7 @@ def _open_text(
         if found:
             file.seek(0)
             rows = _split_strictly(path, islice(file, last_line, None), separator, last_line)
-            return Cells(header, rows, separator)
+            return TableCells(header, rows, separator)
     hint = f" If the text below looks garbled, give {options.spell('encoding')} too."
     raise _no_header(path, wanted, (line.strip() for line in head), hint)
 
@@ -164,7 +164,7 @@ def _reading_workbook(path: Path) -> Iterator[None]:
 
 def _open_workbook(
     path: Path, score: HeaderScore, wanted: str, options: TableOptions, stack: ExitStack
-) -> Cells:
+) -> TableCells:
     import openpyxl
 
     with _reading_workbook(path):
@@ -185,7 +185,9 @@ def _open_workbook(
         advice = f"choose one with {options.spell('sheet')}"
         raise TableError(f"{path}: the sheets {titles} each hold a table; {advice}")
     _, number, header = headers[titles[0]]
-    return Cells(header, (row for row in _sheet_rows(path, sheets[titles[0]]) if row[0] > number))
+    return TableCells(
+        header, (row for row in _sheet_rows(path, sheets[titles[0]]) if row[0] > number)
+    )
 
 
 def _candidate_sheets(path: Path, sheets: list[Any], name: str | None) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from srcl._common.inputs import find_inputs
 from srcl._common.photographs import PHOTOGRAPH_SUFFIXES, is_photograph
 from srcl._common.text import some_of
-from srcl.io.tables._cells import Cells, TableError, open_cells
+from srcl.io.tables._cells import TableCells, TableError, open_cells
 from srcl.io.tables._columns import USUAL_NAMES, ColumnError, Columns, distinct_headers, header_key
 from srcl.io.tables._features import add_vectors, check_vectors, in_series, keep_measurements
 from srcl.io.tables._finder import FileFinder, NoSuchFileError
@@ -64,7 +64,7 @@ def read_folders(
     return table
 
 
-def _read_cells(path: Path, cells: Cells, features: list[int], numbers: NumberReader) -> Rows:
+def _read_cells(path: Path, cells: TableCells, features: list[int], numbers: NumberReader) -> Rows:
     """Read the features as numbers. The text of an embedding, which is large, is not kept."""
     headers = distinct_headers(cells.header)
     table = Rows(path, [], headers=headers, feature_names=[headers[i] for i in features])
