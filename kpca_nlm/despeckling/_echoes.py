@@ -18,7 +18,7 @@ from kpca_nlm.despeckling._mosaic import spread
 
 # A peak's least height, in root mean squares of the residual's positive part. Fully developed
 # speckle all but never passes it; training/despeckling/tune_echoes.py counts how often.
-LIMIT = 4.6
+LIMIT = 4.4
 # A point is as narrow as the beam, and a peak of speckle is wider by the root of 2.
 SHARPNESS_EXPONENT = 0.3
 # A grain of fewer pixels than this shows that difference only in part, and white speckle hardly.

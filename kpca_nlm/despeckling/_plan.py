@@ -19,7 +19,8 @@ from srcl._runtime import one_blas_thread
 # The highest strength that the network was trained for.
 _STRONGEST = 8.0
 # In a scan that was scaled down to a grain of 2 pixels, anatomy is as fine as the speckle and adds
-# to its level. Telling the network this much less does best on generated scans of that kind.
+# to its level. Telling the network this much less spares more of it, and costs generated scans
+# of that kind nothing.
 _FINE_GRAINS, _DISCOUNTS = (2, 3), (0.15, 0)
 
 

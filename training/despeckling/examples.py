@@ -1,13 +1,12 @@
 """From a scene to an example: what exports add to it, the level that it is told, and its target."""
 
 import math
-import string
 
 import numpy as np
-from anatomy import Map, coordinates, log_uniform, resized, smooth_field, turned
+from anatomy import Map, coordinates, log_uniform, smooth_field, turned
+from marks import drawn_marks
 from numpy.random import Generator
-from PIL import Image, ImageDraw, ImageFont
-from scanner import Scene, jpeg, row_of_places
+from scanner import Scene, jpeg
 from scenes import SHARES, SIZE
 from scipy import ndimage
 
@@ -18,8 +17,9 @@ from kpca_nlm.despeckling._mosaic import Mosaic
 STRONGEST = 8
 # Anatomy makes the measured level too high. The network learns to allow for this much of that;
 # allowing for any amount would bring back its guessing whether texture is speckle at all.
-MOST_OVERSTATED = 1.6
-LETTERS = list(string.ascii_uppercase + 3 * string.digits + "cmdB.-+  ")
+# Text, which is easy to know, may raise it more.
+MOST_OVERSTATED, MOST_OVERSTATED_BY_MARKS = 1.6, 3
+MARKED_SHARE = 0.18
 
 
 def with_foci(rng: Generator, scene: Scene) -> Scene:
@@ -34,39 +34,9 @@ def with_foci(rng: Generator, scene: Scene) -> Scene:
     return scene.map(lambda picture: picture + spots)
 
 
-def drawn_marks(rng: Generator) -> Map:
-    """The opacity of calipers, dotted lines, rules and text, often resized after drawing."""
-    size = round(SIZE * log_uniform(rng, 0.6, 1.5)) if rng.random() < 0.6 else SIZE
-    picture = Image.new("L", (size, size))
-    draw = ImageDraw.Draw(picture)
-    draw.fontmode = str(rng.choice(["1", "L"]))
-    for _ in range(rng.integers(1, 6)):
-        x, y = rng.integers(size, size=2).tolist()
-        arm, width = int(rng.integers(2, 9)), int(rng.choice([1, 1, 1, 2]))
-        for right, down in (
-            ((arm, 0), (0, arm)) if rng.random() < 0.6 else ((arm, arm), (arm, -arm))
-        ):
-            draw.line((x - right, y - down, x + right, y + down), 255, width)
-    for _ in range(rng.integers(0, 4)):
-        side = int(rng.integers(2))
-        for y, x in row_of_places(rng, size):
-            draw.rectangle((x, y, x + side, y + side), 255)
-    if rng.random() < 0.25:
-        draw.line(rng.integers(size, size=4).tolist(), 255)
-    for _ in range(rng.integers(0, 4)):
-        text = "".join(rng.choice(LETTERS, rng.integers(1, 9)))
-        font = ImageFont.load_default(int(log_uniform(rng, 8, 22)))
-        left, top = rng.integers(-10, size - 10, size=2).tolist()
-        for bolder in range(rng.integers(1, 3)):
-            draw.text((left + bolder, top), text, 255, font)
-    method = Image.Resampling.BILINEAR if rng.random() < 0.5 else Image.Resampling.BICUBIC
-    return resized(np.array(picture, np.float32) / 255, SIZE, method).clip(0, 1)
-
-
-def with_marks(rng: Generator, scene: Scene) -> Scene:
-    opacity = drawn_marks(rng)
-    ink = rng.uniform(min(float(np.median(scene.truth)) + 0.3, 1), 1)
-    noisy, truth = scene.map(lambda picture: picture + opacity * (ink - picture))
+def with_marks(rng: Generator, scene: Scene, opacity: Map) -> Scene:
+    ink = rng.uniform(min(float(np.median(scene.truth)) + 0.25, 1), 1.3)
+    noisy, truth = scene.map(lambda picture: picture + opacity * (min(ink, 1) - picture))
     return Scene(jpeg(rng, noisy) if rng.random() < 0.3 else noisy, truth)
 
 
@@ -100,10 +70,10 @@ def with_surround(rng: Generator, scene: Scene) -> Scene:
     return scene.map(lambda picture: level + tissue * (picture - level))
 
 
-CHANCES = {with_foci: 0.12, with_marks: 0.12, with_few_levels: 0.06, with_surround: 0.04}
+CHANCES = {with_foci: 0.12, with_few_levels: 0.06, with_surround: 0.04}
 
 
-def told_level(rng: Generator, scene: Scene) -> Map:
+def told_level(rng: Generator, scene: Scene, most_overstated: float) -> Map:
     """The level map that `despeckle` would measure, or one nearer that of the speckle alone."""
     noisy, speckle = (p.astype(np.float32) for p in (scene.noisy, scene.noisy - scene.truth))
     tissue, mosaic = np.ones((SIZE, SIZE), bool), Mosaic((1, SIZE, SIZE), (0, 0))
@@ -113,7 +83,7 @@ def told_level(rng: Generator, scene: Scene) -> Map:
         LevelMap.fit(cells).at(mosaic, noisy, tissue)
         for cells in (seen, seen._replace(texture=alone.texture))
     )
-    overstated = np.minimum(measured / (true + 1e-9), MOST_OVERSTATED)
+    overstated = np.minimum(measured / (true + 1e-9), most_overstated)
     error = np.exp(rng.normal(-0.02, 0.08) + 0.07 * smooth_field(rng, SIZE, 16, 16))
     return true * overstated ** min(rng.uniform(0, 2), 1) * error
 
@@ -133,12 +103,16 @@ def target(truth: Map, level: Map, strength: float) -> Map:
     return blurred(kept) * truth + blurred((1 - kept) * mean)
 
 
-def example(rng: Generator) -> tuple[Map, Map, Map]:
-    """Return a scan, the level that the network is told, and what it should give."""
+def example(rng: Generator) -> tuple[Map, Map, Map, Map]:
+    """Return a scan, the level that the network is told, what it should give, and the marks."""
     scene = list(SHARES)[rng.choice(len(SHARES), p=list(SHARES.values()))](rng)
+    marks, most_overstated = np.zeros((SIZE, SIZE), np.float32), MOST_OVERSTATED
+    if rng.random() < MARKED_SHARE:
+        marks, most_overstated = drawn_marks(rng), MOST_OVERSTATED_BY_MARKS
+        scene = with_marks(rng, scene, marks)
     for change, chance in CHANCES.items():
         if rng.random() < chance:
             scene = change(rng, scene)
-    strength = log_uniform(rng, 1.5, STRONGEST) if rng.random() < 0.08 else 1
-    level = told_level(rng, scene)
-    return scene.noisy, strength * level, target(scene.truth, level, strength)
+    strength = log_uniform(rng, 1.5, STRONGEST) if rng.random() < 0.1 else 1
+    level = told_level(rng, scene, most_overstated)
+    return scene.noisy, strength * level, target(scene.truth, level, strength), marks

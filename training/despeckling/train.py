@@ -1,7 +1,7 @@
 """Train the network of `despeckle` on generated scenes, and write the weights that ship.
 
-It takes about 80 minutes on one core, and needs PyTorch. The run is seeded and counts steps, not
-seconds, so the same libraries on the same kind of CPU give the same weights.
+It takes about 90 minutes on one fast core, and needs PyTorch. The run is seeded and counts steps,
+not seconds, so the same libraries on the same kind of CPU give the same weights.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from torch.nn import functional
 
 WEIGHTS = Path(__file__).parents[2] / "kpca_nlm" / "despeckling" / "weights.npz"
 SEED = 0
-N_ROUNDS = 48
+N_ROUNDS = 125
 STEPS_PER_ROUND = 1000
 EXAMPLES_PER_ROUND = 550
 EXAMPLES_KEPT = 8000
@@ -33,6 +33,7 @@ BATCHES = ((16, 64), (8, 96), (8, 96), (5, 128))
 SPECKLE_FLOOR, FLOOR = 0.02, 6e-5
 # A pixel weighs more if it stands this many levels over those around it. In black the level is 0.
 LEAST_PROMINENCE, LEAST_LEVEL = 1.5, 0.02
+PROMINENCE_WEIGHT, MARK_WEIGHT = 1.5, 12
 
 
 def crops(rng: Generator, source: np.ndarray, count: int, side: int) -> Tensor:
@@ -45,17 +46,20 @@ def crops(rng: Generator, source: np.ndarray, count: int, side: int) -> Tensor:
     return torch.from_numpy(np.array(chosen)).float()
 
 
-def importance(target: Tensor, level: Tensor) -> Tensor:
-    """Weigh small bright things, such as calipers, foci and valves, above their few pixels."""
-    around = functional.avg_pool2d(target, 7, 1, 3, count_include_pad=False)
-    prominence = (target - around) / (level + LEAST_LEVEL)
-    return 1 + 1.5 * (prominence - LEAST_PROMINENCE).clamp(0, 4).square()
+def importance(brightest: Tensor, level: Tensor, marks: Tensor) -> Tensor:
+    """Weigh marks, and small bright things such as foci and valves, above their few pixels."""
+    around = functional.avg_pool2d(brightest, 7, 1, 3, count_include_pad=False)
+    prominence = (brightest - around) / (level + LEAST_LEVEL)
+    by_prominence = PROMINENCE_WEIGHT * (prominence - LEAST_PROMINENCE).clamp(0, 4).square()
+    return 1 + by_prominence.maximum(MARK_WEIGHT * (3 * marks).clamp(max=1))
 
 
 def loss(estimate: Tensor, batch: Tensor, tissue: Tensor | None) -> Tensor:
     """The mean log of each crop's squared error, so that a decibel counts the same in each."""
-    noisy, level, target = batch.split(1, dim=1)
-    weights = importance(target, level) * (1 if tissue is None else tissue)
+    noisy, level, target, marks = batch.split(1, dim=1)
+    # A spot that the network invents weighs as much as one that it misses.
+    brightest = target.maximum(estimate.detach())
+    weights = importance(brightest, level, marks) * (1 if tissue is None else tissue)
     weights = weights / weights.sum((1, 2, 3), keepdim=True).clamp(min=1)
     error, speckle = (((p - target).square() * weights).sum((1, 2, 3)) for p in (estimate, noisy))
     return (error + SPECKLE_FLOOR * speckle + FLOOR).log().mean()
@@ -74,7 +78,7 @@ class Training:
         self.n_steps, self.n_done = n_steps, 0
 
     def step(self, batch: Tensor, tissue: Tensor | None) -> float:
-        noisy, level, _ = batch.split(1, dim=1)
+        noisy, level, *_ = batch.split(1, dim=1)
         self.n_done += 1
         rate = HIGHEST_RATE * min(self.n_done / WARM_UP_STEPS, 1 - self.n_done / self.n_steps)
         self.network.zero_grad()

@@ -2,7 +2,7 @@
 
 For each setting, prints the spots over 3 dB in 512x512 pixels of plain speckle, coarse and white,
 and the share of their height that points of 13 to 17 dB keep. Of the settings with which points of
-one pixel keep 80%, the one with the fewest spots is written by hand into
+one pixel keep 87%, the one with the fewest spots is written by hand into
 kpca_nlm/despeckling/_echoes.py.
 """
 
