@@ -23,6 +23,8 @@ MOST_FULL_ATOMS = 4096
 _MOST_ATOMS_EVER_FULL = 16384
 # In multiply-adds of the matrix, as measured: one of a pass over the atoms, an entry, and a call.
 _PASS_COST, _ENTRY_COST, _CALL_COST = 4, 60, 1e6
+# Past 32 MB an allocator asks the system for fresh pages, whose faults make an entry cost more.
+_MOST_ATOMS_IN_HEAP, _FRESH_ENTRY_COST = 2048, 300
 _BATCH_VALUES = 2**21
 _BAND_WORK = 4e9  # multiply-adds in one BLAS call, which Ctrl-C cannot interrupt
 # OpenBLAS has a fixed number of buffers, one for each caller at work.
@@ -66,7 +68,8 @@ class Gram:
         if self.matrix is not None or self.n_atoms > _MOST_ATOMS_EVER_FULL:
             return False
         reading = n_signals * n_passes * self.atoms.size * _PASS_COST
-        return reading > self.n_atoms**2 * (self.n_features + _ENTRY_COST) + _CALL_COST
+        entry = _ENTRY_COST if self.n_atoms <= _MOST_ATOMS_IN_HEAP else _FRESH_ENTRY_COST
+        return reading > self.n_atoms**2 * (self.n_features + entry) + _CALL_COST
 
     def fill(self, n_jobs: int | None = None) -> None:
         self.matrix = self_products(self.atoms, n_jobs)
