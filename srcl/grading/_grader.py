@@ -392,8 +392,9 @@ class Grader(RegressorMixin, BaseEstimator):
 
     @one_blas_thread()
     def _is_unlike(self, measured: Sequence[Measurement]) -> bool:
-        known = self._space(), self.looks_, self.calibration_.patient_size
-        return self.calibrated_ and is_unlike(measured, *known)
+        return self.calibrated_ and is_unlike(
+            measured, self._space(), self.looks_, self.calibration_.patient_size
+        )
 
     def _as_threshold(self, threshold: float | str) -> float:
         if not self._fitted().calibration_.gives_chances:

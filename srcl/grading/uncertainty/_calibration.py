@@ -213,7 +213,10 @@ def calibrate(
         empty = np.empty((0, 2)), None, manual[:0], manual[:0]
         return Calibration(held_out, manual, *empty, limits, class_grades=class_grades)
     patients = np.unique(patients, return_inverse=True)[1]
-    signs = own_signs(held_out, manual, space, patients) * (len(manual) >= fewest_for_signs)
+    has_signs = len(manual) >= fewest_for_signs
+    signs = (
+        own_signs(held_out, manual, space, patients) if has_signs else np.zeros((len(manual), 2))
+    )
     residuals, needed = _standardize(manual, predicted, signs, patients % _N_FOLDS)
     half_widths, usual_range, ends = np.abs(needed), None, ()
     n_patients = patients.max() + 1
