@@ -224,12 +224,13 @@ def claim_tables(data: Path) -> None:
             )
 
 
-def structures_table(data: Path, duke: Path | None, echonet: Path | None) -> None:
+def structures_table(given: argparse.Namespace) -> None:
     figures = itertools.chain(
-        structures.scene_figures(data),
-        structures.duke_figures(duke) if duke else (),
+        structures.scene_figures(given.data),
+        structures.duke_figures(given.duke) if given.duke else (),
         structures.generated_figures(),
-        structures.echonet_figures(echonet) if echonet else (),
+        structures.phantom_figures(given.wires) if given.wires else (),
+        structures.echonet_figures(given.echonet) if given.echonet else (),
     )
     print_table("Where the truth is known", ["figure", "despeckle"], figures)
 
@@ -266,9 +267,10 @@ def main() -> None:
     parser.add_argument("--real", type=Path, help="real scans, which need no truth")
     parser.add_argument("--duke", type=Path, help="folders 1 to 9 of the Duke SD-OCT set")
     parser.add_argument("--echonet", type=Path, help="EchoNet-Dynamic's sample videos, 0X*.mp4")
+    parser.add_argument("--wires", type=Path, help="the Duke phantom's IQ samples, phantom.mat")
     tables = {
         "real": lambda given: given.real and real_tables(given.real),
-        "structures": lambda given: structures_table(given.data, given.duke, given.echonet),
+        "structures": structures_table,
         "scenes": lambda given: scenes_table(given.data),
         "phantom": lambda _: phantom_table(),
         "claim": lambda given: claim_tables(given.data),

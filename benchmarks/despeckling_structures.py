@@ -1,5 +1,6 @@
 """What `despeckle` keeps where the truth is known, for despeckling_quality.py."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ import numpy as np
 from despeckling_steadiness import Picture, read_loop
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
+from scipy.io import loadmat
 
 from kpca_nlm import despeckle, simulate
 
@@ -18,6 +20,8 @@ ECHONET_SIDE = 112
 BRIGHT_ANATOMY = 150
 BLUR = 1.5
 BEAM = (1.2, 2.0)
+# The five closest wires of the Duke phantom.
+WIRE_ROWS, WIRE_COLUMNS = (497, 505, 512, 519, 529), slice(112, 124)
 
 
 def psnr(truth: Picture, estimate: Picture) -> float:
@@ -59,6 +63,18 @@ def echonet_figures(folder: Path) -> Iterator[Figure]:
     if not changes:
         raise SystemExit(f"{folder} holds no 0X*.mp4.")
     yield "EchoNet, change of bright anatomy in the worst frame", max(changes)
+
+
+def phantom_figures(path: Path) -> Iterator[Figure]:
+    envelope = np.abs(loadmat(path)["iq"])
+    scan = 20 * np.log10((envelope / envelope.max()).clip(1e-3))
+
+    def dips(picture: Picture) -> float:
+        line = picture[:, WIRE_COLUMNS].max(1)
+        pairs = itertools.pairwise(WIRE_ROWS)
+        return sum((line[a] + line[b]) / 2 - line[a:b].min() for a, b in pairs)
+
+    yield "Dips kept between the Duke phantom's wires, %", 100 * dips(despeckle(scan)) / dips(scan)
 
 
 def false_spots(seed: int) -> int:
