@@ -47,7 +47,7 @@ def despeckle(
         Complex (IQ) data are replaced by their magnitude.
     strength : float, default=1.0
         Multiplies the level. 0 changes nothing, 0.7 leaves half of the speckle, and over 1 faint
-        anatomy goes too. At most 100, but past 8 it smooths no more.
+        anatomy goes too. At most 100.
     scale : {"auto", "bmode", "envelope"}, default="auto"
         Whether the image is compressed for display, or is the linear envelope.
     mask : array_like of bool, optional

@@ -1,11 +1,11 @@
-"""A small U-Net that is told the speckle's level, trained by training/despeckling/train.py."""
+"""A small U-Net that is told the speckle's level and grain. training/despeckling trains it."""
 
 from __future__ import annotations
 
 import enum
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import resources
 
@@ -23,6 +23,7 @@ _DEPTHS = 4
 # The convolutions reach 91 pixels from a cell, and the coarsest cell is 16 wide.
 REACH = 91 + 15
 RAMP_SLOPE = 1.5
+USUAL_GRAIN = 2.5
 _PIXELS_PER_THREAD = 8000
 _VALUES_PER_BAND = 1_400_000
 # The kernel takes 4x4 cells at a time.
@@ -69,11 +70,13 @@ def _kernel_weights() -> dict[str, Plane]:
     return layers
 
 
-def run_network(picture: Plane, level: Plane, tissue: NDArray[np.bool_], n_threads: int) -> Plane:
+def run_network(
+    picture: Plane, level: Plane, grain: Sequence[float], tissue: NDArray[np.bool_], n_threads: int
+) -> Plane:
     """Estimate the tissue of a mosaic without its speckle. All pictures are zero elsewhere."""
     with _crew(min(n_threads, picture.size // _PIXELS_PER_THREAD)) as crew:
         estimate = LocalMean(tissue)(picture)
-        layers = _Layers(tissue, level, crew)
+        layers = _Layers(tissue, level, grain, crew)
         layers.start(picture, estimate)
         for depth in range(_DEPTHS):
             if depth:
@@ -100,8 +103,11 @@ class _Layers:
     What lasts for one layer only is held a band of rows at a time, which bounds its memory.
     """
 
-    def __init__(self, tissue: NDArray[np.bool_], level: Plane, crew: _core.Crew) -> None:
+    def __init__(
+        self, tissue: NDArray[np.bool_], level: Plane, grain: Sequence[float], crew: _core.Crew
+    ) -> None:
         self._crew = crew
+        self._bias_terms = np.array([1, *np.log(np.divide(grain, USUAL_GRAIN))], np.float32)
         margins = [(0, -length % (_SITE << _DEPTHS)) for length in tissue.shape]
         used = tissue
         if np.any(margins):
@@ -146,15 +152,15 @@ class _Layers:
         used, features, bands = self._used[depth], self._features[depth], self._bands[depth]
         tallest = max(band.stop - band.start for band in bands)
         hidden = _bordered(self._spare, (tallest + _SITE + 2, *features.shape[1:]))
+        bias = self._bias_terms @ _kernel_weights()[f"{name}.bias"]
         ahead = slice(0, 0)
         for band in bands:
             ahead = slice(ahead.stop, min(band.stop + _SITE, len(used)))
             source, height = _with_border(features, ahead), band.stop - band.start
             target = hidden[ahead.start - band.start :][: len(source)]
             target[-1] = 0
-            biases = self._levels[depth][ahead], _kernel_weights()[f"{name}.bias"][0]
             first = f"{name}.first", _Grid.SAME, _Outcome.RECTIFY
-            self._apply(*first, used[ahead], source, target, *biases)
+            self._apply(*first, used[ahead], source, target, self._levels[depth][ahead], bias)
             source, target = hidden[: height + 2], _with_border(features, band)
             self._apply(f"{name}.second", _Grid.SAME, _Outcome.ADD, used[band], source, target)
             hidden[: _SITE + 1] = hidden[height : height + _SITE + 1]

@@ -16,28 +16,39 @@ from kpca_nlm.despeckling._units import Units
 from kpca_nlm.speckle import Speckle, measure_speckle
 from srcl._runtime import one_blas_thread
 
-# The highest strength that the network was trained for.
-_STRONGEST = 8.0
-# In a scan that was scaled down to a grain of 2 pixels, anatomy is as fine as the speckle and adds
-# to its level. Telling the network this much less spares more of it, and costs generated scans
-# of that kind nothing.
-_FINE_GRAINS, _DISCOUNTS = (2, 3), (0.15, 0)
+# The network has learned to be told up to this many times the true level.
+_HIGHEST_FACTOR = 1.5
+# At a strength of 2, anatomy of this many levels is halved.
+_FAINT_LEVELS = 1.5
 
 
 @dataclass(frozen=True)
 class Plan:
     """All that filtering needs.
 
-    The network is told ``level_factor`` times the map, and ``share`` of its change is applied.
     ``grain`` is along y and x, and a still has no ``averaging``.
     """
 
     units: Units
     level_map: LevelMap
-    level_factor: float
-    share: float
+    strength: float
     grain: Sequence[float]
     averaging: Averaging | None
+
+    @property
+    def level_factor(self) -> float:
+        """The network is told this many times the level."""
+        return min(max(self.strength, 1), _HIGHEST_FACTOR)
+
+    @property
+    def faint_levels(self) -> float:
+        """Anatomy of this many levels is halved."""
+        return _FAINT_LEVELS * max(self.strength - 1, 0)
+
+    @property
+    def share(self) -> float:
+        """The share of the change that is applied: half the level is a quarter of the variance."""
+        return min(self.strength, 1) ** 2
 
 
 @one_blas_thread()
@@ -64,12 +75,7 @@ def measure(
     averaging = None
     if stack.is_volume or frame_radius:
         averaging = Averaging.fit(blocks, stack.in_order(stack.spacing), frame_radius)
-    factor = min(max(strength, 1), _STRONGEST) - float(
-        np.interp(max(grain), _FINE_GRAINS, _DISCOUNTS)
-    )
-    # Speckle of half the level would be a quarter of the variance, so that share of it goes.
-    share = min(strength, 1) ** 2
-    return speckle, Plan(units, LevelMap.fit(cells), factor, share, grain, averaging)
+    return speckle, Plan(units, LevelMap.fit(cells), strength, grain, averaging)
 
 
 def _holds_rf(piece: Piece, least: float) -> bool:

@@ -11,7 +11,7 @@ from kpca_nlm import _core
 from kpca_nlm._arrays import flat
 from kpca_nlm._arrays.canvas import Plane, split_evenly
 from kpca_nlm._arrays.stack import Piece
-from kpca_nlm.despeckling import _echoes, _level_map, _network
+from kpca_nlm.despeckling import _echoes, _level_map, _network, _smoothing
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, LocalMean, Mosaic
 from kpca_nlm.despeckling._plan import Plan
 from srcl._runtime import effective_n_jobs, run_tasks, same_threads
@@ -62,8 +62,10 @@ def estimate_slices(
         mosaic = Mosaic(values[batch].shape, corner)
         picture, used = mosaic.lay_out(values[batch]), mosaic.lay_out(tissue[batch])
         level = plan.level_map.at(mosaic, picture, used)
-        level *= plan.level_factor
-        result = _network.run_network(picture, level, used, threads // workers)
+        told = level * plan.level_factor if plan.strength > 1 else level
+        result = _network.run_network(picture, told, plan.grain, used, threads // workers)
+        if plan.faint_levels:
+            result = _smoothing.without_faint_anatomy(result, plan.faint_levels * level, used)
         pictures, inside, results = map(mosaic.sheets, (picture, used, result))
         _echoes.restore(pictures, inside, results, plan.grain)
         estimates[batch] = mosaic.slices(result)
@@ -84,6 +86,7 @@ def level_of_piece(piece: Piece, plan: Plan) -> NDArray[np.float64]:
 def reach(plan: Plan) -> tuple[int, ...]:
     """Return how far from a pixel its result reads, along z, y and x."""
     means = max(MEAN_REACH, _echoes.REACH) + MEAN_REACH * plan.units.is_envelope
+    means += _smoothing.REACH * (plan.faint_levels > 0)
     lengths = np.array([0, 1, 1]) * (flat.REACH + _level_map.REACH + _network.REACH + means)
     return tuple((lengths + (plan.averaging.search.reach if plan.averaging else 0)).tolist())
 

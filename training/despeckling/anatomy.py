@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage
 from skimage import data
+from sklearn.datasets import load_sample_images
 
 Map = NDArray[np.float32]
 
-# Everyday photographs that come with scikit-image. None is a scan, or the source of a test scene.
+# Everyday photographs that come with scikit-image, which scikit-learn's two join. None is a scan,
+# or the source of a test scene.
 PHOTOGRAPHS = ("astronaut", "chelsea", "clock", "coffee", "coins", "grass", "gravel", "text")
 
 
@@ -173,7 +175,7 @@ def lattice(rng: Generator, size: int) -> Map:
     """Thin septa that repeat, between lobules or bundles."""
     y, x = coordinates(rng, size, log_uniform(rng, 0.2, 4))
     y, x = turned(y, x, rng.uniform(0, 3.2) if rng.random() < 0.5 else rng.normal(0, 0.15))
-    period = log_uniform(rng, 7, 40)
+    period = log_uniform(rng, 5, 36)
     distance = np.abs(y % period - period / 2)
     if rng.random() < 0.6:
         length = period * log_uniform(rng, 1, 5)
@@ -185,13 +187,14 @@ def lattice(rng: Generator, size: int) -> Map:
 
 
 @functools.cache
-def _photograph(name: str) -> Image.Image:
-    return Image.fromarray(getattr(data, name)()).convert("F")
+def _photographs() -> list[Image.Image]:
+    pictures = [getattr(data, name)() for name in PHOTOGRAPHS] + load_sample_images().images
+    return [Image.fromarray(picture).convert("F") for picture in pictures]
 
 
 def photograph(rng: Generator, size: int) -> Map:
     """The shades of an everyday photograph, for shapes that no formula here draws."""
-    picture = _photograph(PHOTOGRAPHS[rng.integers(len(PHOTOGRAPHS))])
+    picture = _photographs()[rng.integers(len(_photographs()))]
     side = min(size * log_uniform(rng, 0.4, 2), *picture.size)
     left, top = (rng.uniform(0, length - side) for length in picture.size)
     box = (left, top, left + side, top + side)
@@ -202,13 +205,13 @@ def photograph(rng: Generator, size: int) -> Map:
 
 SHARES: dict[Callable[[Generator, int], Map], float] = {
     plain: 0.05,
-    organs: 0.33,
+    organs: 0.29,
     layers: 0.16,
     fibres: 0.08,
     chambers: 0.07,
     dead_leaves: 0.11,
-    lattice: 0.05,
-    photograph: 0.15,
+    lattice: 0.07,
+    photograph: 0.17,
 }
 
 

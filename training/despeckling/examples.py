@@ -1,6 +1,8 @@
-"""From a scene to an example: what exports add to it, the level that it is told, and its target."""
+"""From a scene to an example: what exports add to it, and what the network is told."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from anatomy import Map, coordinates, log_uniform, smooth_field, turned
@@ -14,12 +16,18 @@ from kpca_nlm import estimate_speckle
 from kpca_nlm.despeckling._level_map import Cells, LevelMap
 from kpca_nlm.despeckling._mosaic import Mosaic
 
-STRONGEST = 8
 # Anatomy makes the measured level too high. The network learns to allow for this much of that;
 # allowing for any amount would bring back its guessing whether texture is speckle at all.
 # Text, which is easy to know, may raise it more.
 MOST_OVERSTATED, MOST_OVERSTATED_BY_MARKS = 1.6, 3
-MARKED_SHARE = 0.18
+MARKED_SHARE = 0.2
+
+
+class Example(NamedTuple):
+    """``planes`` are the scan, the level that it is told, its truth, and what marks add to that."""
+
+    planes: np.ndarray
+    grain: np.ndarray
 
 
 def with_foci(rng: Generator, scene: Scene) -> Scene:
@@ -73,11 +81,10 @@ def with_surround(rng: Generator, scene: Scene) -> Scene:
 CHANCES = {with_foci: 0.12, with_few_levels: 0.06, with_surround: 0.04}
 
 
-def told_level(rng: Generator, scene: Scene, most_overstated: float) -> Map:
+def told_level(rng: Generator, scene: Scene, grain: Sequence[float], most_overstated: float) -> Map:
     """The level map that `despeckle` would measure, or one nearer that of the speckle alone."""
     noisy, speckle = (p.astype(np.float32) for p in (scene.noisy, scene.noisy - scene.truth))
     tissue, mosaic = np.ones((SIZE, SIZE), bool), Mosaic((1, SIZE, SIZE), (0, 0))
-    grain = estimate_speckle(noisy, scale="bmode").grain
     seen, alone = (Cells.of(p[None], tissue[None], (0, 0), grain) for p in (noisy, speckle))
     measured, true = (
         LevelMap.fit(cells).at(mosaic, noisy, tissue)
@@ -88,31 +95,25 @@ def told_level(rng: Generator, scene: Scene, most_overstated: float) -> Map:
     return true * overstated ** min(rng.uniform(0, 2), 1) * error
 
 
-def target(truth: Map, level: Map, strength: float) -> Map:
-    """The truth, less its faint anatomy at a strength over 1."""
-    if strength == 1:
-        return truth
-
-    def blurred(picture: Map) -> Map:
-        return ndimage.gaussian_filter(picture, 2 + strength / 2)
-
-    # A guided filter (He et al., 2013), which keeps the edges that stand out from the level.
-    mean = blurred(truth)
-    variance = np.maximum(blurred(truth**2) - mean**2, 0)
-    kept = variance / (variance + np.square(1.5 * (strength - 1) * level) + 1e-12)
-    return blurred(kept) * truth + blurred((1 - kept) * mean)
+def told_grain(rng: Generator, grain: Sequence[float]) -> Map:
+    """A scan has one grain, from which that of its parts differs, at times by far."""
+    spread = 0.5 if rng.random() < 0.15 else 0.2
+    return (
+        grain * np.exp(spread * rng.normal() * np.array([0.5, 1]) + rng.normal(0, 0.1, 2))
+    ).clip(1)
 
 
-def example(rng: Generator) -> tuple[Map, Map, Map, Map]:
-    """Return a scan, the level that the network is told, what it should give, and the marks."""
+def example(rng: Generator) -> Example:
     scene = list(SHARES)[rng.choice(len(SHARES), p=list(SHARES.values()))](rng)
-    marks, most_overstated = np.zeros((SIZE, SIZE), np.float32), MOST_OVERSTATED
+    unmarked, most_overstated = scene.truth, MOST_OVERSTATED
     if rng.random() < MARKED_SHARE:
-        marks, most_overstated = drawn_marks(rng), MOST_OVERSTATED_BY_MARKS
-        scene = with_marks(rng, scene, marks)
+        scene = with_marks(rng, scene, drawn_marks(rng))
+        most_overstated = MOST_OVERSTATED_BY_MARKS
+    marks = scene.truth - unmarked
     for change, chance in CHANCES.items():
         if rng.random() < chance:
             scene = change(rng, scene)
-    strength = log_uniform(rng, 1.5, STRONGEST) if rng.random() < 0.1 else 1
-    level = told_level(rng, scene, most_overstated)
-    return scene.noisy, strength * level, target(scene.truth, level, strength), marks
+    grain = estimate_speckle(scene.noisy.astype(np.float32), scale="bmode").grain
+    level = told_level(rng, scene, grain, most_overstated)
+    planes = np.array([scene.noisy, level, scene.truth, marks], np.float16)
+    return Example(planes, told_grain(rng, grain))

@@ -1,5 +1,6 @@
 """What an operator draws over a scan: calipers, dotted lines, rules and text."""
 
+import math
 import string
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import numpy as np
 from anatomy import Map, log_uniform, resized
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFont
-from scanner import row_of_places
 from scenes import SIZE
 from scipy import ndimage
 
@@ -42,6 +42,14 @@ def draw_text(rng: Generator, draw: ImageDraw.ImageDraw, size: int) -> None:
         draw.text((left + bolder, top), "\n".join(lines), 255, font)
 
 
+def draw_dotted_line(rng: Generator, draw: ImageDraw.ImageDraw, size: int) -> None:
+    angle = rng.uniform(0, math.pi) if rng.random() < 0.5 else rng.integers(2) * math.pi / 2
+    step = log_uniform(rng, 4, 16) * np.array([math.cos(angle), math.sin(angle)])
+    middle, half, side = rng.uniform(0, size, 2), rng.integers(2, 7), int(rng.integers(2))
+    for x, y in np.rint(middle + np.arange(-half, half)[:, None] * step).tolist():
+        draw.rectangle((x, y, x + side, y + side), 255)
+
+
 def drawn_marks(rng: Generator) -> Map:
     """Return the marks' opacity. An export is often resized or blurred after they were drawn."""
     size = round(SIZE * log_uniform(rng, 0.6, 1.6)) if rng.random() < 0.7 else SIZE
@@ -51,9 +59,7 @@ def drawn_marks(rng: Generator) -> Map:
     for _ in range(rng.integers(2, 9)):
         draw_caliper(rng, draw, size)
     for _ in range(rng.integers(0, 3)):
-        side = int(rng.integers(2))
-        for y, x in row_of_places(rng, size):
-            draw.rectangle((x, y, x + side, y + side), 255)
+        draw_dotted_line(rng, draw, size)
     if rng.random() < 0.2:
         draw.line(rng.integers(size, size=4).tolist(), 255)
     for _ in range(rng.choice([0, 0, 1, 2])):

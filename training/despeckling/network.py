@@ -11,6 +11,7 @@ from torch.nn import functional
 
 WIDTHS = (16, 32, 48, 64)
 RAMP_SLOPE = 1.5
+USUAL_GRAIN = 2.5
 MEAN_CELL = 8
 MEAN_TAPS = (1.0, 2.0, 2.0, 2.0, 1.0)
 
@@ -18,21 +19,26 @@ MEAN_TAPS = (1.0, 2.0, 2.0, 2.0, 1.0)
 class Block(nn.Module):
     """Two 3x3 convolutions whose result is added to their input.
 
-    The first has biases in proportion to the speckle's level, which so sets its thresholds.
+    The first has biases in proportion to the speckle's level, which so sets its thresholds. They
+    also follow the logarithm of the grain, so that coarser texture need not pass for speckle.
     """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = nn.Conv2d(width, width, 3, padding=1, bias=False)
         self.second = nn.Conv2d(width, width, 3, padding=1, bias=False)
-        self.bias = nn.Conv2d(1, width, 1, bias=False)
-        self.bias.weight.data *= 0.3
+        self.bias = nn.Conv2d(3, width, 1, bias=False)
+        self.bias.weight.data *= 0.5
         nn.init.kaiming_normal_(self.first.weight)
         self.second.weight.data *= 0.3
 
-    def forward(self, features: Tensor, level: Tensor, used: Tensor | None) -> Tensor:
+    def forward(
+        self, features: Tensor, level: Tensor, used: Tensor | None, grain: Tensor
+    ) -> Tensor:
         cells = self.first(features).permute(0, 2, 3, 1)
-        biased = cells.flatten(0, 2).addmm(level.reshape(-1, 1), self.bias.weight.view(1, -1))
+        terms = functional.pad((grain / USUAL_GRAIN).log(), (1, 0), value=1)
+        biases = functional.linear(terms, self.bias.weight.flatten(1))
+        biased = cells.flatten(1, 2).baddbmm(level.reshape(len(level), -1, 1), biases[:, None])
         hidden = masked(biased.view(cells.shape).permute(0, 3, 1, 2), used).relu()
         return masked(self.second(hidden), used).add_(features)
 
@@ -60,22 +66,23 @@ class Network(nn.Module):
         self.tail.weight.data[8:] = self.tail.weight.data[4:8]
         self.to(memory_format=torch.channels_last)
 
-    def forward(self, noisy: Tensor, level: Tensor, tissue: Tensor | None = None) -> Tensor:
-        """Estimate (n, 1, height, width) pictures whose sides are multiples of 16."""
+    def forward(self, noisy: Tensor, level: Tensor, grain: Tensor, tissue: Tensor | None) -> Tensor:
+        """Estimate (n, 1, height, width) pictures, with sides that 16 divides and (n, 2) grains."""
         sides = [2 << depth for depth in range(len(WIDTHS))]
         used = [None if tissue is None else functional.max_pool2d(tissue, side) for side in sides]
         levels = [functional.avg_pool2d(masked(level, tissue), side) for side in sides]
+        told = [(*at_depth, grain) for at_depth in zip(levels, used, strict=True)]
         mean = local_mean(noisy, torch.ones_like(noisy[:1]) if tissue is None else tissue)
         features = masked(self.head(masked(noisy - mean, tissue)), used[0])
         features = features.contiguous(memory_format=torch.channels_last)
         skipped = []
         for depth, down in enumerate(self.down):
-            skipped.append(self.encode[depth](features, levels[depth], used[depth]))
+            skipped.append(self.encode[depth](features, *told[depth]))
             features = masked(down(skipped[depth]), used[depth + 1])
-        features = self.encode[-1](features, levels[-1], used[-1])
+        features = self.encode[-1](features, *told[-1])
         for depth in reversed(range(len(self.up))):
             finer = masked(unfold_cells(self.up[depth](features)), used[depth])
-            features = self.decode[depth](finer + skipped[depth], levels[depth], used[depth])
+            features = self.decode[depth](finer + skipped[depth], *told[depth])
         base, start, end = self.tail(features).split(4, dim=1)
         own = RAMP_SLOPE * functional.pixel_unshuffle(noisy - mean, 2)
         own = own.contiguous(memory_format=torch.channels_last)
@@ -111,8 +118,9 @@ def mirror_order(name: str, shape: torch.Size) -> Tensor:
         outputs = (torch.tensor([1, 0, 3, 2])[:, None] * cell + mirror_channels(cell)).flatten()
     else:
         outputs = mirror_channels(n_out)
+    inputs = torch.arange(n_in) if ".bias." in name else mirror_channels(n_in)
     order = torch.arange(shape.numel()).view(n_out, side, side, n_in)
-    return order[outputs][..., mirror_channels(n_in)].flip(2).flatten()
+    return order[outputs][..., inputs].flip(2).flatten()
 
 
 def mirror_channels(count: int) -> Tensor:

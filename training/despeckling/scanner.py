@@ -66,12 +66,40 @@ def mean_display(display: Display, looks: float, power: Map) -> Map:
     return np.interp(np.log10(power + 1e-12), knots, means).astype(np.float32)
 
 
-def row_of_places(rng: Generator, size: int) -> list[tuple[int, int]]:
-    """A few pixels at even steps along a line, as the wires of a phantom are."""
-    angle = rng.uniform(0, math.pi) if rng.random() < 0.5 else rng.integers(2) * math.pi / 2
-    step = log_uniform(rng, 4, 16) * np.array([math.cos(angle), math.sin(angle)])
-    places = np.rint(rng.uniform(0, size, 2) + np.arange(rng.integers(2, 9))[:, None] * step)
-    return [(int(y), int(x)) for y, x in places if 0 <= y < size and 0 <= x < size]
+def row_of_wires(rng: Generator, size: int, sigmas: tuple[float, float]) -> Map:
+    """Places along a line or an arc, at even or uneven steps, down to what the beam resolves."""
+    count = rng.integers(2, 11)
+    first = rng.uniform(0, math.pi) if rng.random() < 0.4 else rng.integers(2) * math.pi / 2
+    angles = first + rng.normal(0, 0.1) * (rng.random() < 0.6) * (np.arange(count) - count / 2)
+    ways = np.column_stack([np.cos(angles), np.sin(angles)])
+    widths = 1 / np.linalg.norm(ways / sigmas, axis=1)
+    steps = (widths * log_uniform(rng, 3.2, 7)).clip(4, 18)
+    steps *= np.exp(rng.uniform(0, 0.3) * np.abs(rng.normal(size=count)))
+    places = np.cumsum(steps[:, None] * ways, axis=0)
+    places += rng.uniform(0, size, 2) - places.mean(0)
+    return places[((places >= 0) & (places < size - 1)).all(1)]
+
+
+def wire_echoes(rng: Generator, decibels: Map, sigmas: tuple[float, float], n_rows: int) -> Map:
+    """The complex height of each wire's echo, shared between the four pixels around it."""
+    echoes = np.zeros(decibels.shape, np.complex64)
+    for _ in range(n_rows):
+        height, unevenness = rng.uniform(18, 34), rng.uniform(0.5, 3)
+        # Neighbours that are out of phase deepen the dip between them.
+        turn = 2 * math.pi * (rng.random() < 0.6)
+        for place in row_of_wires(rng, len(decibels), sigmas):
+            (y, x), (down, across) = place.astype(int), place % 1
+            level = min(decibels[y, x] + height + rng.normal(0, unevenness), 40)
+            echo = 10 ** (level / 20) * np.exp(1j * rng.uniform(0, turn))
+            echoes[y : y + 2, x : x + 2] += echo * np.outer([1 - down, down], [1 - across, across])
+    return echoes
+
+
+def side_lobes(rng: Generator, echoes: Map, sigmas: tuple[float, float]) -> Map:
+    """The power that a beam spills to each side of a bright point, where it looks like speckle."""
+    width = max(sigmas[1], 0.8) * rng.uniform(2, 5)
+    spilled = ndimage.gaussian_filter(np.square(np.abs(echoes)), (rng.uniform(0, 1), width))
+    return spilled * (2 * math.pi * sigmas[0] * width * 10 ** (rng.uniform(-24, -8) / 10))
 
 
 def scanned(
@@ -106,14 +134,15 @@ def scanned(
         at = tuple(rng.integers(len(decibels), size=2))
         target = mirrors if rng.random() < 0.6 else amplitude
         target[at] = 10 ** (min(decibels[at] + 11 + rng.exponential(5), 36) / 20) / peak
-    for _ in range(n_wire_rows):
-        height = rng.uniform(17, 34)
-        for at in row_of_places(rng, len(decibels)):
-            mirrors[at] = 10 ** (min(decibels[at] + height + rng.normal(0, 1.5), 40) / 20) / peak
+    if n_wire_rows:
+        wires = wire_echoes(rng, decibels, sigmas, n_wire_rows)
+        mirrors = mirrors + wires / peak
+        if rng.random() < 0.7:
+            amplitude = np.sqrt(amplitude**2 + side_lobes(rng, wires, sigmas))
     echo = through_beam(amplitude * rng.standard_normal((looks, 2, *amplitude.shape), np.float32))
     if noise_floor:
         echo += math.sqrt(noise_floor) * rng.standard_normal(echo.shape, np.float32)
-    steady = through_beam(mirrors)
+    steady = np.abs(through_beam(mirrors))
     echo[:, 0] += math.sqrt(2) * steady
     coverage = through_beam(np.ones_like(amplitude), 2)
     power = (through_beam(amplitude**2, 2) + noise_floor + steady**2) / coverage

@@ -141,9 +141,9 @@ def point_targets(rng: Generator) -> Scene:
 
 def wire_phantom(rng: Generator) -> Scene:
     """Rows of wires, some barely resolved, in uniform tissue."""
-    sigmas = log_uniform(rng, 0.4, 2), log_uniform(rng, 0.4, 2.2)
-    n_rows = int(rng.integers(2, 7))
-    scene = scanned(rng, plain(rng, SIZE) - 5, sigmas, log_display(rng), n_wire_rows=n_rows)
+    sigmas = log_uniform(rng, 0.6, 2.4), log_uniform(rng, 0.5, 2.4)
+    decibels, n_rows = plain(rng, SIZE) - rng.uniform(3, 12), int(rng.integers(2, 7))
+    scene = scanned(rng, decibels, sigmas, log_display(rng), n_wire_rows=n_rows)
     return processed(rng, scene, 0.1)
 
 
@@ -278,15 +278,15 @@ SHARES: dict[Callable[[Generator], Scene], float] = {
     enlarged_scan: 0.03,
     reduced_scan: 0.09,
     scanner_filtered_scan: 0.03,
-    compounded_scan: 0.09,
+    compounded_scan: 0.085,
     zoomed_scan: 0.03,
-    harsh_scan: 0.05,
+    harsh_scan: 0.045,
     echocardiogram: 0.03,
     fine_grained_scan: 0.08,
     envelope: 0.01,
     white_noise: 0.025,
-    hard_edged_phantom: 0.035,
+    hard_edged_phantom: 0.03,
     plain_speckle: 0.035,
     point_targets: 0.01,
-    wire_phantom: 0.025,
+    wire_phantom: 0.04,
 }

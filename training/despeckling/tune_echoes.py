@@ -58,7 +58,9 @@ def white_scan(rng: Generator) -> Scan:
 def through_network(noisy: np.ndarray, truth: np.ndarray) -> Scan:
     noisy = ((noisy - truth[0, 0]) * DECIBELS_PER_LEVEL).astype("f4")
     fitted = Despeckler(scale="bmode").fit(noisy)
-    first = run_network(noisy, fitted.level_map(noisy).astype("f4"), TISSUE, 1)
+    first = run_network(
+        noisy, fitted.level_map(noisy).astype("f4"), fitted.speckle_.grain, TISSUE, 1
+    )
     return Scan(noisy, first, fitted.speckle_.grain)
 
 

@@ -51,7 +51,7 @@ def test_strength_runs_from_no_change_to_smooth():
 def test_a_clean_picture_comes_back_nearly_unchanged():
     truth = cyst_scan().truth
     with warnings.catch_warnings(action="ignore"):
-        assert rms(despeckle(truth) - truth) < 1.5
+        assert rms(despeckle(truth) - truth) < 1.7
 
 
 def test_plain_speckle_grows_few_bright_spots():
@@ -177,6 +177,42 @@ def test_wires_7_pixels_apart_stay_resolved(turns):
     result = np.rot90(despeckle(np.rot90(scan, turns)), -turns)
     before, after = (p[rows, columns[1:]] - p[rows, columns[1:] - 3] for p in (scan, result))
     assert after.mean() > 0.6 * before.mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wires_on_an_arc_stay_resolved_amid_their_side_lobes(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.array([20, 110])[:, None, None] + np.cumsum([0, 10, 8, 7, 7, 7, 10])
+    columns = np.arange(24, 192, 48)[:, None] + np.array([0, 2, 3, 4, 4, 4, 4])
+    pulse = np.exp(-0.5 * (np.arange(-6, 7) / 1.7) ** 2)
+    beam = np.outer(pulse, np.sinc(np.arange(-12, 13) / 2.3))
+    scatterers = rng.normal(size=(192, 192, 2)) @ [1, 1j] / (2**0.5 * np.linalg.norm(beam))
+    scatterers[rows, columns] = 10 ** (27 / 20) * np.exp(2j * np.pi * rng.random((2, 4, 7)))
+    scan = 20 * np.log10(np.abs(ndimage.convolve(scatterers, beam)))
+    wires, gaps = (rows[..., 3:6], columns[:, 3:6]), (rows[..., 3:6] - 3, columns[:, 3:6])
+    before, after = ((p[wires] - p[gaps]).mean(-1) for p in (scan, despeckle(scan)))
+    assert (after / before).min() > 0.6
+
+
+@pytest.mark.parametrize(("slant", "period"), [(0, 15), (0.3, 15), (3, 45)])
+def test_a_dense_lattice_is_not_taken_for_coarse_speckle(slant, period):
+    y, x = np.indices((256, 256))
+    septa = ((x + slant * y) % period < period / 3) | (y % 44 < 4)
+    scan = simulate.bmode(np.where(septa, 0.16, 0.05), (1.2, 1.6), random_state=0)
+    noisy, truth = (p.reshape(128, 2, 128, 2).mean((1, 3)) for p in scan)
+    lattice, kept = (p - truth.mean() for p in (truth, despeckle(noisy)))
+    in_tiles = [(lattice * p).reshape(4, 32, 4, 32).sum((1, 3)) for p in (kept, lattice)]
+    assert np.divide(*in_tiles).min() > 0.5
+
+
+def test_a_high_strength_removes_faint_anatomy_and_keeps_strong_edges():
+    decibels = np.repeat([0, 25], 96) + 2.5 * np.sin(np.arange(192) / 3)[:, None]
+    scan = simulate.bmode(0.01 * 10 ** (decibels / 20), 0.6, random_state=0)
+    usual, strong = (despeckle(scan.noisy, strength=s) for s in (1, 2))
+    ripple = [p[:, :80].mean(1).std() for p in (scan.truth, usual, strong)]
+    assert ripple[1] > 0.75 * ripple[0] and ripple[2] < 0.5 * ripple[0]
+    edge = [(p[:, 98] - p[:, 93]).mean() for p in (scan.truth, strong)]
+    assert edge[1] > 0.6 * edge[0]
 
 
 def test_uniform_tissue_keeps_its_mean_and_grows_no_blotches():

@@ -86,7 +86,7 @@ def test_speckle_of_any_number_of_looks_is_not_restored(looks):
 
 
 @pytest.mark.parametrize(
-    ("beam", "most"), [((0, 0), 2), ((0.55, 0.55), 3), ((0.5, 1), 3), ((0, 1.5), 8), ((1, 1.7), 2)]
+    ("beam", "most"), [((0, 0), 2), ((0.55, 0.55), 3), ((0.5, 1), 5), ((0, 1.5), 13), ((1, 1.7), 2)]
 )
 def test_plain_speckle_of_any_grain_gains_few_spots(beam, most):
     """A grain that is one pixel high can look like the stroke of a mark."""

@@ -13,6 +13,8 @@ from kpca_nlm import _core
 from kpca_nlm.despeckling import _network
 from kpca_nlm.despeckling._mosaic import MEAN_REACH, Mosaic
 
+GRAIN = 1.5, 3.5
+
 
 def convolve(features, name, stride=1):
     weights = _network.stored_weights()[name].astype(float)
@@ -48,7 +50,8 @@ def twin(picture, tissue):
     def block(features, name, level):
         side = 2 << level
         told = in_cells(told_level(picture) * tissue, side)[..., None] / side**2
-        bias = convolve(told, f"{name}.{level}.bias")
+        terms = [1, *np.log(np.array(GRAIN) / 2.5)]
+        bias = convolve(told * terms, f"{name}.{level}.bias")
         hidden = np.maximum(convolve(features, f"{name}.{level}.first") + bias, 0) * used[level]
         return features + convolve(hidden, f"{name}.{level}.second") * used[level]
 
@@ -69,7 +72,7 @@ def twin(picture, tissue):
 def estimate(slices, tissue, corner=(0, 0), n_threads=1):
     mosaic = Mosaic(slices.shape, corner)
     planes = (mosaic.lay_out((p * tissue).astype(np.float32)) for p in (slices, told_level(slices)))
-    return mosaic.slices(_network.run_network(*planes, mosaic.lay_out(tissue), n_threads))
+    return mosaic.slices(_network.run_network(*planes, GRAIN, mosaic.lay_out(tissue), n_threads))
 
 
 def noise(*shape):
