@@ -23,9 +23,9 @@ def without_faint_anatomy(estimate: Plane, faint: Plane, tissue: NDArray[np.bool
     weights = used / np.maximum(spread(used, _TAPS), 1)
 
     def blurred(picture: Plane) -> Plane:
-        return spread(picture, _TAPS) * weights
+        return np.multiply(spread(picture, _TAPS), weights, dtype=np.float32)
 
     mean = blurred(estimate)
     variance = np.maximum(blurred(estimate**2) - mean**2, 0)
     kept = variance / (variance + faint**2 + _TINY)
-    return np.asarray(blurred(kept) * estimate + blurred((1 - kept) * mean), np.float32)
+    return blurred(kept) * estimate + blurred((1 - kept) * mean)
