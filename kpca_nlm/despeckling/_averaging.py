@@ -33,8 +33,8 @@ class SearchSettings(NamedTuple):
     n_shifts: int
 
 
-VOLUME = SearchSettings(h=0.7, within=0.7, across=2.5, n_shifts=16)
-LOOP = SearchSettings(h=0.45, within=0.7, across=4.0, n_shifts=32)
+VOLUME = SearchSettings(h=1.0, within=0.7, across=2.5, n_shifts=16)
+LOOP = SearchSettings(h=0.6, within=0.7, across=4.0, n_shifts=32)
 
 _PATCH = grid_of_taps((0, 1, 1)) * 2
 _N_COMPONENTS = 3
