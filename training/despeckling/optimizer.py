@@ -21,10 +21,8 @@ class Soap:
         self.n_steps = 0
 
     @torch.no_grad()
-    def step(self, rate: float, decay: float) -> None:
-        if self.weight.grad is None:
-            return
-        gradient = self._arranged(self.weight.grad)
+    def step(self, gradient: Tensor, rate: float, decay: float) -> None:
+        gradient = self._arranged(gradient)
         if self.n_steps % STEPS_PER_COVARIANCE == 0:
             for axis, covariance in enumerate(self.covariances):
                 rows = gradient.movedim(axis, 0).flatten(1)

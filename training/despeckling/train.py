@@ -150,11 +150,12 @@ class Training:
 
     def descend(self, optimizers: dict[str, Soap], step: int) -> None:
         left = 1 - step / (self.n_rounds * STEPS_PER_ROUND)
+        rate = HIGHEST_RATE * min(step / WARM_UP_STEPS, left)
         for name, optimizer in optimizers.items():
             weight = optimizer.weight
-            weight.grad = functools.reduce(torch.add, self.gradients[name])
-            symmetrize(name, weight.grad)
-            optimizer.step(HIGHEST_RATE * min(step / WARM_UP_STEPS, left), WEIGHT_DECAY)
+            gradient = functools.reduce(torch.add, self.gradients[name])
+            symmetrize(name, gradient)
+            optimizer.step(gradient, rate, WEIGHT_DECAY)
             symmetrize(name, weight.data)
             self.averaged.get_parameter(name).data.lerp_(weight.data, max(10 / (step + 9), 0.001))
 
