@@ -16,7 +16,7 @@ from kpca_nlm.despeckling._units import Units
 from kpca_nlm.speckle import Speckle, measure_speckle
 from srcl._runtime import one_blas_thread
 
-# The network has learned to be told up to this many times the true level.
+# In training, the network is seldom told more than about this many times the true level.
 _HIGHEST_FACTOR = 1.5
 # At a strength of 2, anatomy of this many levels is halved.
 _FAINT_LEVELS = 1.5

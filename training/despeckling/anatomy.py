@@ -14,8 +14,8 @@ from sklearn.datasets import load_sample_images
 
 Map = NDArray[np.float32]
 
-# Everyday photographs that come with scikit-image, which scikit-learn's two join. None is a scan,
-# or the source of a test scene.
+# Everyday photographs from scikit-image; two from scikit-learn are used too. None is a scan, or the
+# source of a test scene.
 PHOTOGRAPHS = ("astronaut", "chelsea", "clock", "coffee", "coins", "grass", "gravel", "text")
 
 
